@@ -1,0 +1,32 @@
+// Package fsm defines what Raft asks of a state machine. The machines below it
+// do no I/O and read no clock, so that every replica reaches the same state.
+package fsm
+
+import (
+	"io"
+	"iter"
+
+	"github.com/warrenmq/warren/storage"
+)
+
+// Machine is replicated state. Apply, Snapshot and Restore share one goroutine.
+type Machine interface {
+	// Apply runs a committed entry and returns the answer for its proposer.
+	// It fails only for an entry of a newer format, and the node then stops.
+	Apply(index uint64, data []byte) ([]byte, error)
+	// Snapshot captures the state quickly. Later entries leave the capture unchanged.
+	Snapshot() Snapshot
+	// Restore replaces the state with the snapshot taken at index.
+	Restore(index uint64, r io.Reader) error
+	// LiveBytes estimates how much of the log the state still refers to.
+	// Any goroutine may call it.
+	LiveBytes() int64
+}
+
+// Snapshot is an immutable capture of a machine.
+type Snapshot interface {
+	Write(w io.Writer) error
+	// Extents yields every part of the log that the capture refers to, in no
+	// particular order and possibly more than once.
+	Extents() iter.Seq[storage.Extent]
+}
