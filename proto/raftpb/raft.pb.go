@@ -21,6 +21,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Standing int32
+
+const (
+	// The node holds no such replica, or that replica is in another term.
+	Standing_STANDING_APART     Standing = 0
+	Standing_STANDING_FOLLOWING Standing = 1
+	// It follows, and its machine keeps up.
+	Standing_STANDING_CAUGHT_UP Standing = 2
+)
+
+// Enum value maps for Standing.
+var (
+	Standing_name = map[int32]string{
+		0: "STANDING_APART",
+		1: "STANDING_FOLLOWING",
+		2: "STANDING_CAUGHT_UP",
+	}
+	Standing_value = map[string]int32{
+		"STANDING_APART":     0,
+		"STANDING_FOLLOWING": 1,
+		"STANDING_CAUGHT_UP": 2,
+	}
+)
+
+func (x Standing) Enum() *Standing {
+	p := new(Standing)
+	*p = x
+	return p
+}
+
+func (x Standing) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Standing) Descriptor() protoreflect.EnumDescriptor {
+	return file_proto_raftpb_raft_proto_enumTypes[0].Descriptor()
+}
+
+func (Standing) Type() protoreflect.EnumType {
+	return &file_proto_raftpb_raft_proto_enumTypes[0]
+}
+
+func (x Standing) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Standing.Descriptor instead.
+func (Standing) EnumDescriptor() ([]byte, []int) {
+	return file_proto_raftpb_raft_proto_rawDescGZIP(), []int{0}
+}
+
 // Route names both replicas, so that a rebuilt one never answers for the one it replaced.
 type Route struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -200,8 +251,8 @@ func (x *Claim) GetAppliedIndex() uint64 {
 
 type PulseReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// For each claim, whether the replica follows the sender in that term.
-	Following     []bool `protobuf:"varint,1,rep,packed,name=following,proto3" json:"following,omitempty"`
+	// One for each claim.
+	Standings     []Standing `protobuf:"varint,1,rep,packed,name=standings,proto3,enum=warren.raft.Standing" json:"standings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,9 +287,9 @@ func (*PulseReply) Descriptor() ([]byte, []int) {
 	return file_proto_raftpb_raft_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *PulseReply) GetFollowing() []bool {
+func (x *PulseReply) GetStandings() []Standing {
 	if x != nil {
-		return x.Following
+		return x.Standings
 	}
 	return nil
 }
@@ -378,9 +429,11 @@ type PollReply struct {
 	// The replica has no leader, or has given up on it.
 	Orphaned bool `protobuf:"varint,2,opt,name=orphaned,proto3" json:"orphaned,omitempty"`
 	// The replica could start an election now.
-	Eligible      bool   `protobuf:"varint,3,opt,name=eligible,proto3" json:"eligible,omitempty"`
-	LastIndex     uint64 `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
-	LastTerm      uint64 `protobuf:"varint,5,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
+	Eligible  bool   `protobuf:"varint,3,opt,name=eligible,proto3" json:"eligible,omitempty"`
+	LastIndex uint64 `protobuf:"varint,4,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	LastTerm  uint64 `protobuf:"varint,5,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
+	// The replica wins a tie between equal logs.
+	Preferred     bool `protobuf:"varint,6,opt,name=preferred,proto3" json:"preferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +501,13 @@ func (x *PollReply) GetLastTerm() uint64 {
 		return x.LastTerm
 	}
 	return 0
+}
+
+func (x *PollReply) GetPreferred() bool {
+	if x != nil {
+		return x.Preferred
+	}
+	return false
 }
 
 type StandReply struct {
@@ -637,10 +697,10 @@ const file_proto_raftpb_raft_proto_rawDesc = "" +
 	"\x05Claim\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.warren.raft.RouteR\x05route\x12!\n" +
 	"\fcommit_index\x18\x02 \x01(\x04R\vcommitIndex\x12#\n" +
-	"\rapplied_index\x18\x03 \x01(\x04R\fappliedIndex\"*\n" +
+	"\rapplied_index\x18\x03 \x01(\x04R\fappliedIndex\"A\n" +
 	"\n" +
-	"PulseReply\x12\x1c\n" +
-	"\tfollowing\x18\x01 \x03(\bR\tfollowing\"\xa6\x01\n" +
+	"PulseReply\x123\n" +
+	"\tstandings\x18\x01 \x03(\x0e2\x15.warren.raft.StandingR\tstandings\"\xa6\x01\n" +
 	"\vVoteRequest\x12(\n" +
 	"\x05route\x18\x01 \x01(\v2\x12.warren.raft.RouteR\x05route\x12\x1d\n" +
 	"\n" +
@@ -650,14 +710,15 @@ const file_proto_raftpb_raft_proto_rawDesc = "" +
 	"\x06forced\x18\x05 \x01(\bR\x06forced\"9\n" +
 	"\tVoteReply\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x18\n" +
-	"\agranted\x18\x02 \x01(\bR\agranted\"\x95\x01\n" +
+	"\agranted\x18\x02 \x01(\bR\agranted\"\xb3\x01\n" +
 	"\tPollReply\x12\x14\n" +
 	"\x05leads\x18\x01 \x01(\bR\x05leads\x12\x1a\n" +
 	"\borphaned\x18\x02 \x01(\bR\borphaned\x12\x1a\n" +
 	"\beligible\x18\x03 \x01(\bR\beligible\x12\x1d\n" +
 	"\n" +
 	"last_index\x18\x04 \x01(\x04R\tlastIndex\x12\x1b\n" +
-	"\tlast_term\x18\x05 \x01(\x04R\blastTerm\"\f\n" +
+	"\tlast_term\x18\x05 \x01(\x04R\blastTerm\x12\x1c\n" +
+	"\tpreferred\x18\x06 \x01(\bR\tpreferred\"\f\n" +
 	"\n" +
 	"StandReply\"\xe1\x01\n" +
 	"\x0eInstallRequest\x12(\n" +
@@ -670,7 +731,11 @@ const file_proto_raftpb_raft_proto_rawDesc = "" +
 	"\x04size\x18\x06 \x01(\x03R\x04size\"<\n" +
 	"\fInstallReply\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12\x18\n" +
-	"\asuccess\x18\x02 \x01(\bR\asuccess2\xe6\x02\n" +
+	"\asuccess\x18\x02 \x01(\bR\asuccess*N\n" +
+	"\bStanding\x12\x12\n" +
+	"\x0eSTANDING_APART\x10\x00\x12\x16\n" +
+	"\x12STANDING_FOLLOWING\x10\x01\x12\x16\n" +
+	"\x12STANDING_CAUGHT_UP\x10\x022\xe6\x02\n" +
 	"\x04Raft\x12?\n" +
 	"\x05Pulse\x12\x19.warren.raft.PulseRequest\x1a\x17.warren.raft.PulseReply(\x010\x01\x124\n" +
 	"\x06Append\x12\x12.warren.raft.Route\x1a\x12.warren.raft.Route(\x010\x01\x128\n" +
@@ -691,41 +756,44 @@ func file_proto_raftpb_raft_proto_rawDescGZIP() []byte {
 	return file_proto_raftpb_raft_proto_rawDescData
 }
 
+var file_proto_raftpb_raft_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_proto_raftpb_raft_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_proto_raftpb_raft_proto_goTypes = []any{
-	(*Route)(nil),          // 0: warren.raft.Route
-	(*PulseRequest)(nil),   // 1: warren.raft.PulseRequest
-	(*Claim)(nil),          // 2: warren.raft.Claim
-	(*PulseReply)(nil),     // 3: warren.raft.PulseReply
-	(*VoteRequest)(nil),    // 4: warren.raft.VoteRequest
-	(*VoteReply)(nil),      // 5: warren.raft.VoteReply
-	(*PollReply)(nil),      // 6: warren.raft.PollReply
-	(*StandReply)(nil),     // 7: warren.raft.StandReply
-	(*InstallRequest)(nil), // 8: warren.raft.InstallRequest
-	(*InstallReply)(nil),   // 9: warren.raft.InstallReply
+	(Standing)(0),          // 0: warren.raft.Standing
+	(*Route)(nil),          // 1: warren.raft.Route
+	(*PulseRequest)(nil),   // 2: warren.raft.PulseRequest
+	(*Claim)(nil),          // 3: warren.raft.Claim
+	(*PulseReply)(nil),     // 4: warren.raft.PulseReply
+	(*VoteRequest)(nil),    // 5: warren.raft.VoteRequest
+	(*VoteReply)(nil),      // 6: warren.raft.VoteReply
+	(*PollReply)(nil),      // 7: warren.raft.PollReply
+	(*StandReply)(nil),     // 8: warren.raft.StandReply
+	(*InstallRequest)(nil), // 9: warren.raft.InstallRequest
+	(*InstallReply)(nil),   // 10: warren.raft.InstallReply
 }
 var file_proto_raftpb_raft_proto_depIdxs = []int32{
-	2,  // 0: warren.raft.PulseRequest.claims:type_name -> warren.raft.Claim
-	0,  // 1: warren.raft.Claim.route:type_name -> warren.raft.Route
-	0,  // 2: warren.raft.VoteRequest.route:type_name -> warren.raft.Route
-	0,  // 3: warren.raft.InstallRequest.route:type_name -> warren.raft.Route
-	1,  // 4: warren.raft.Raft.Pulse:input_type -> warren.raft.PulseRequest
-	0,  // 5: warren.raft.Raft.Append:input_type -> warren.raft.Route
-	4,  // 6: warren.raft.Raft.Vote:input_type -> warren.raft.VoteRequest
-	0,  // 7: warren.raft.Raft.Poll:input_type -> warren.raft.Route
-	0,  // 8: warren.raft.Raft.Stand:input_type -> warren.raft.Route
-	8,  // 9: warren.raft.Raft.Install:input_type -> warren.raft.InstallRequest
-	3,  // 10: warren.raft.Raft.Pulse:output_type -> warren.raft.PulseReply
-	0,  // 11: warren.raft.Raft.Append:output_type -> warren.raft.Route
-	5,  // 12: warren.raft.Raft.Vote:output_type -> warren.raft.VoteReply
-	6,  // 13: warren.raft.Raft.Poll:output_type -> warren.raft.PollReply
-	7,  // 14: warren.raft.Raft.Stand:output_type -> warren.raft.StandReply
-	9,  // 15: warren.raft.Raft.Install:output_type -> warren.raft.InstallReply
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	3,  // 0: warren.raft.PulseRequest.claims:type_name -> warren.raft.Claim
+	1,  // 1: warren.raft.Claim.route:type_name -> warren.raft.Route
+	0,  // 2: warren.raft.PulseReply.standings:type_name -> warren.raft.Standing
+	1,  // 3: warren.raft.VoteRequest.route:type_name -> warren.raft.Route
+	1,  // 4: warren.raft.InstallRequest.route:type_name -> warren.raft.Route
+	2,  // 5: warren.raft.Raft.Pulse:input_type -> warren.raft.PulseRequest
+	1,  // 6: warren.raft.Raft.Append:input_type -> warren.raft.Route
+	5,  // 7: warren.raft.Raft.Vote:input_type -> warren.raft.VoteRequest
+	1,  // 8: warren.raft.Raft.Poll:input_type -> warren.raft.Route
+	1,  // 9: warren.raft.Raft.Stand:input_type -> warren.raft.Route
+	9,  // 10: warren.raft.Raft.Install:input_type -> warren.raft.InstallRequest
+	4,  // 11: warren.raft.Raft.Pulse:output_type -> warren.raft.PulseReply
+	1,  // 12: warren.raft.Raft.Append:output_type -> warren.raft.Route
+	6,  // 13: warren.raft.Raft.Vote:output_type -> warren.raft.VoteReply
+	7,  // 14: warren.raft.Raft.Poll:output_type -> warren.raft.PollReply
+	8,  // 15: warren.raft.Raft.Stand:output_type -> warren.raft.StandReply
+	10, // 16: warren.raft.Raft.Install:output_type -> warren.raft.InstallReply
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_proto_raftpb_raft_proto_init() }
@@ -738,13 +806,14 @@ func file_proto_raftpb_raft_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_raftpb_raft_proto_rawDesc), len(file_proto_raftpb_raft_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_proto_raftpb_raft_proto_goTypes,
 		DependencyIndexes: file_proto_raftpb_raft_proto_depIdxs,
+		EnumInfos:         file_proto_raftpb_raft_proto_enumTypes,
 		MessageInfos:      file_proto_raftpb_raft_proto_msgTypes,
 	}.Build()
 	File_proto_raftpb_raft_proto = out.File

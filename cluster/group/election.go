@@ -1,0 +1,215 @@
+package group
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/cluster/transport"
+	"github.com/warrenmq/warren/proto/raftpb"
+)
+
+const (
+	// pollTimeout is how long a poll waits for answers.
+	pollTimeout = 200 * time.Millisecond
+	// deferFor is how long a replica waits for a better one to lose the leader too.
+	deferFor = 100 * time.Millisecond
+)
+
+// watchLeader replaces a lost leader sooner than Raft's timers would. Once a
+// majority agrees that the leader is lost, the best of them stands, and only that
+// one, so the vote is not split. It is an ordinary election: a mistake here costs
+// time, never data.
+func (in *instance) watchLeader() {
+	for {
+		silence := in.g.leaderSilence()
+		switch {
+		case silence >= suspectAfter:
+			in.seekLeader()
+		case silence > suspectAfter-pulseInterval:
+			sleep(in.ctx, suspectAfter-silence, in.doubt)
+		default:
+			in.await(in.doubt)
+		}
+		if in.ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+func (in *instance) seekLeader() {
+	var retry retrier
+	for began := time.Now(); in.g.orphaned(); {
+		term := in.raft.CurrentTerm()
+		if own := in.position(); own.Eligible && in.poll(term, own).elects(time.Since(began) < deferFor) {
+			if in.standIf(term, in.g.orphaned) == nil {
+				return
+			}
+		}
+		if !retry.wait(in.ctx, in.doubt) {
+			return
+		}
+	}
+}
+
+// position is this replica's answer to a poll.
+func (in *instance) position() *raftpb.PollReply {
+	g := in.g
+	reply := &raftpb.PollReply{
+		Leads:     g.leading() != nil,
+		Orphaned:  g.orphaned(),
+		Eligible:  in.mayStand() && !g.diskHangs(),
+		Preferred: g.config.Preferred != nil && g.config.Preferred() == g.host.node,
+	}
+	reply.LastIndex, reply.LastTerm = in.lastEntry()
+	return reply
+}
+
+// mayStand excludes candidates because Raft does not restart an election under way.
+func (in *instance) mayStand() bool {
+	server, member := in.server(in.g.id)
+	return member && server.Suffrage == raft.Voter && in.raft.State() == raft.Follower
+}
+
+// opinion is one voter's answer to a poll; the reply is nil if it gave none.
+type opinion struct {
+	id string
+	*raftpb.PollReply
+}
+
+// tally is the outcome of a poll.
+type tally struct {
+	own    opinion
+	others []opinion
+	voters int
+}
+
+func (in *instance) poll(term uint64, own *raftpb.PollReply) tally {
+	g := in.g
+	ctx, cancel := context.WithTimeout(in.ctx, pollTimeout)
+	defer cancel()
+	voters := in.voters()
+	result := tally{own: opinion{g.id, own}, voters: len(voters)}
+	lostLeader, _ := g.contact.last()
+	opinions, awaited := make(chan opinion, len(voters)), 0
+	for _, id := range voters {
+		if id == g.id {
+			continue
+		}
+		if NodeOf(id) != lostLeader {
+			awaited++
+		}
+		go func() {
+			reply, _ := g.host.client(NodeOf(id), transport.Control).Poll(ctx, g.route(id, term))
+			opinions <- opinion{id, reply}
+		}()
+	}
+	// The lost leader is asked too, as it may have come back, but a frozen one is not waited for.
+	for len(result.others) < len(voters)-1 && (awaited > 0 || !result.decided()) {
+		select {
+		case o := <-opinions:
+			result.others = append(result.others, o)
+			if NodeOf(o.id) != lostLeader {
+				awaited--
+			}
+		case <-ctx.Done():
+			return result
+		}
+	}
+	return result
+}
+
+// decided reports whether a majority has answered.
+func (t tally) decided() bool {
+	answers := 1
+	for _, o := range t.others {
+		if o.PollReply != nil {
+			answers++
+		}
+	}
+	return answers > t.voters/2
+}
+
+// elects reports whether the replica that polled should stand. While patient, it
+// also gives way to a better replica that has not yet lost the leader.
+func (t tally) elects(patient bool) bool {
+	support := 1
+	for _, o := range t.others {
+		logOrder := compareLogs(o.GetLastIndex(), o.GetLastTerm(), t.own.LastIndex, t.own.LastTerm)
+		switch {
+		case o.GetLeads():
+			return false
+		case o.GetEligible() && (o.Orphaned || patient) && cmp.Or(logOrder, breakTie(o, t.own)) > 0:
+			return false
+		case o.GetOrphaned() && logOrder <= 0:
+			support++
+		}
+	}
+	return support > t.voters/2
+}
+
+func compareLogs(index, term, otherIndex, otherTerm uint64) int {
+	return cmp.Or(cmp.Compare(term, otherTerm), cmp.Compare(index, otherIndex))
+}
+
+func breakTie(a, b opinion) int {
+	switch {
+	case a.Preferred == b.Preferred:
+		return strings.Compare(b.id, a.id)
+	case a.Preferred:
+		return 1
+	default:
+		return -1
+	}
+}
+
+// standIf starts an election if the replica is still a voting follower in term and
+// the condition still holds. Raft itself checks none of this.
+func (in *instance) standIf(term uint64, condition func() bool) error {
+	in.standing.Lock()
+	defer in.standing.Unlock()
+	if in.raft.CurrentTerm() != term || !in.mayStand() || !condition() {
+		return errors.New("the replica is not a voting follower in that term")
+	}
+	in.g.contact.hear(in.g.host.node, term+1, in.g.now())
+	_, err := in.call(&raft.TimeoutNowRequest{RPCHeader: headerOf(in.g.route("", term))})
+	return err
+}
+
+func (s service) Poll(_ context.Context, route *raftpb.Route) (*raftpb.PollReply, error) {
+	in, err := s.host.addressee(route)
+	if err != nil {
+		return nil, err
+	}
+	reply := in.position()
+	// A poll from the term in which this replica stands comes from a voter that turned it down.
+	if node, term := in.g.contact.last(); node == s.host.node && route.Term >= term && in.raft.State() == raft.Candidate {
+		reply.Orphaned = true
+	}
+	// The poller gives way to a better replica, so that one should not sit out its retry delay.
+	if reply.Orphaned && reply.Eligible && route.Term <= in.raft.CurrentTerm() {
+		in.hasten()
+	}
+	return reply, nil
+}
+
+func (s service) Stand(_ context.Context, route *raftpb.Route) (*raftpb.StandReply, error) {
+	in, err := s.host.addressee(route)
+	if err != nil {
+		return nil, err
+	}
+	return &raftpb.StandReply{}, in.standIf(route.Term, func() bool { return !in.g.diskHangs() })
+}
+
+// hasten wakes the search for a leader, though not so often that replicas which
+// lack a majority keep each other polling.
+func (in *instance) hasten() {
+	if now := in.g.now(); now > time.Duration(in.hastenAfter.Load()) {
+		in.hastenAfter.Store(int64(now + longestRetryDelay))
+		wake(in.doubt)
+	}
+}

@@ -1,0 +1,58 @@
+package group
+
+import (
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/proto/raftpb"
+)
+
+// acceptClaim takes a leader's heartbeat. It changes nothing in Raft itself: the
+// library's fast path for heartbeats races with its main loop and can make logs diverge.
+func (in *instance) acceptClaim(claim *raftpb.Claim) raftpb.Standing {
+	term := in.raft.CurrentTerm()
+	if claim.Route.Term < term {
+		return raftpb.Standing_STANDING_APART
+	}
+	in.g.contact.claimed(claim, in.g.now())
+	wake(in.heartbeat)
+	switch {
+	case claim.Route.Term > term:
+		return raftpb.Standing_STANDING_APART
+	case in.g.keepsUp():
+		return raftpb.Standing_STANDING_CAUGHT_UP
+	default:
+		return raftpb.Standing_STANDING_FOLLOWING
+	}
+}
+
+// feedHeartbeats passes the latest claim to Raft's main loop, one at a time.
+func (in *instance) feedHeartbeats() {
+	answers := make(chan raft.RPCResponse, 1)
+	for in.await(in.heartbeat) {
+		claim := in.g.contact.claim.Load()
+		request := &raft.AppendEntriesRequest{RPCHeader: headerOf(claim.Route), Term: claim.Route.Term}
+		if claim.CommitIndex > in.raft.CommitIndex() {
+			// Only the leader writes entries of its term, so a log that ends in one is a prefix of its log.
+			if index, term := in.lastEntry(); term == claim.Route.Term {
+				request.LeaderCommitIndex = min(claim.CommitIndex, index)
+			}
+		}
+		if _, err := in.deliver(request, answers); err != nil {
+			return
+		}
+	}
+}
+
+// keepsUp reports whether the machine has reached what its leader had applied a pulse ago.
+func (g *Group) keepsUp() bool {
+	target := g.contact.catchUpTo.Load()
+	return target > 0 && g.Applied() >= target
+}
+
+// PushCommit tells the followers of the commit index now rather than with the next
+// entry or pulse. It does not block, and does nothing on a follower.
+func (g *Group) PushCommit() {
+	if l := g.leading(); l != nil {
+		l.pulseMembers()
+	}
+}

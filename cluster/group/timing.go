@@ -1,0 +1,54 @@
+package group
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// pulseInterval is how often each node tells every other which groups it leads.
+	pulseInterval = 200 * time.Millisecond
+	// answerFresh is how long an answer to a pulse stands for a follower's presence.
+	answerFresh = 2*pulseInterval + pulseInterval/2
+	// suspectAfter is the silence at which followers give up on a leader. It lies
+	// below raftTimeout, so that the coordinated election comes before Raft's own.
+	suspectAfter = 800 * time.Millisecond
+	// raftTimeout is Raft's heartbeat, election and lease timeout. Its timers are only the fallback.
+	raftTimeout = time.Second
+	// idleAppendInterval paces the empty appends from which an idle leader learns of a newer term.
+	idleAppendInterval = 2 * time.Second
+	// diskStallLimit is how long a write may hang before a leader gives way.
+	diskStallLimit = 5 * time.Second
+
+	firstRetryDelay   = 2 * time.Millisecond
+	longestRetryDelay = 200 * time.Millisecond
+)
+
+// retrier spaces attempts ever further apart. The zero value is ready.
+type retrier struct{ delay time.Duration }
+
+// wait returns when the next attempt is due or sooner is signalled, and reports
+// whether ctx still allows one.
+func (r *retrier) wait(ctx context.Context, sooner <-chan struct{}) bool {
+	r.delay = min(max(2*r.delay, firstRetryDelay), longestRetryDelay)
+	return sleep(ctx, r.delay, sooner)
+}
+
+func sleep(ctx context.Context, d time.Duration, sooner <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-sooner:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// until derives a context that also ends when other does.
+func until(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
