@@ -3,8 +3,6 @@ package queue
 import (
 	"encoding/binary"
 	"errors"
-
-	"github.com/warrenmq/warren/storage"
 )
 
 // ErrMalformed reports bytes that are no batch or no snapshot.
@@ -49,8 +47,6 @@ func (e *encoder) string(s string) {
 	e.count(len(s))
 	e.data = append(e.data, s...)
 }
-
-func (e *encoder) extent(x storage.Extent) { e.uints(x.Index, uint64(x.Offset), uint64(x.Length)) }
 
 // decoder reads what an encoder wrote. After a failure it yields only zeros, so
 // callers check once, before they act on what they read.
@@ -114,8 +110,4 @@ func (d *decoder) list(buf []uint64) []uint64 {
 		buf = append(buf, d.uint())
 	}
 	return buf
-}
-
-func (d *decoder) extent() storage.Extent {
-	return storage.Extent{Index: d.uint(), Offset: uint32(d.uint()), Length: uint32(d.uint())}
 }

@@ -4,72 +4,127 @@
 package queue
 
 import (
-	"io"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/google/btree"
 
 	"github.com/warrenmq/warren/fsm"
-	"github.com/warrenmq/warren/storage"
 )
 
-// DeadLetter is a message that died in a queue with a dead-letter exchange.
-type DeadLetter struct {
-	Number uint64
-	Queue  uint64
-	Reason DropReason
-	// Time is when it died, in Unix milliseconds.
-	Time   int64
-	Ref    storage.Extent
-	Chunks []storage.Extent
+// Machine is one replica of a shard. Any goroutine may call its readers.
+type Machine struct {
+	liveBytes atomic.Int64
+
+	// mu guards the rest. Apply holds it for a whole entry.
+	mu       sync.Mutex
+	shard    *shard
+	observer func(Changes)
 }
 
-// Transfer is a dead letter on its way to one queue.
-type Transfer struct {
-	Target uint64
-	// Number counts the transfers from this shard to Target, from 1.
-	Number uint64
-	Letter DeadLetter
-	Via    []byte
+var _ fsm.Machine = (*Machine)(nil)
+
+// shardState is the part of a shard that a snapshot copies as it is.
+type shardState struct {
+	// now is the latest time of any entry, in Unix milliseconds.
+	now int64
+	// version is the metadata index that the queues are in step with.
+	version uint64
+	// steps orders what consumers do within a millisecond.
+	steps      int64
+	lastLetter uint64
+	counts     Counts
 }
 
-// Browsed is a waiting message.
-type Browsed struct {
-	Ref           storage.Extent
-	Chunks        []storage.Extent
-	Redelivered   bool
-	DeliveryCount uint32
+type shard struct {
+	shardState
+	queues map[uint64]*queue
+	doomed map[uint64]struct{}
+	links  map[string]*link
+
+	unrouted *letterTree
+	// lastTransfer numbers the transfers to each target. Outgoing has only the
+	// targets that some are waiting for.
+	lastTransfer map[uint64]uint64
+	outgoing     map[uint64]*outgoing
+
+	// These follow from the fields above.
+	laneTimers  heap[*lane]
+	queueTimers heap[*queue]
+	letters     int
+	liveBytes   int64
+
+	// These last for one entry, or differ between replicas.
+	budget  int
+	changes Changes
+	// generation rises whenever lanes are frozen.
+	generation uint64
+	queueIDs   []uint64
+	spareNodes *btree.FreeListG[numberedLetter]
 }
 
-// The bodies below are being written; the signatures are final.
+// New returns the machine of a shard without queues.
+func New() *Machine { return &Machine{shard: newShard()} }
 
-type Machine struct{}
-
-func New() *Machine { return &Machine{} }
-
-func (m *Machine) Apply(index uint64, data []byte) ([]byte, error) { panic("unbuilt") }
-func (m *Machine) Snapshot() fsm.Snapshot                          { panic("unbuilt") }
-func (m *Machine) Restore(index uint64, r io.Reader) error         { panic("unbuilt") }
-func (m *Machine) LiveBytes() int64                                { panic("unbuilt") }
-
-// Observe sets the one function called after each Apply and Restore (nil removes it).
-func (m *Machine) Observe(fn func(Changes)) { panic("unbuilt") }
-
-// Events appends to buf the link's events after number after, until their Cost reaches maxBytes (at least one).
-func (m *Machine) Events(node string, epoch, after uint64, maxBytes int, buf []Event) (Progress, []Event) {
-	panic("unbuilt")
+func newShard() *shard {
+	s := &shard{
+		queues:       map[uint64]*queue{},
+		doomed:       map[uint64]struct{}{},
+		links:        map[string]*link{},
+		lastTransfer: map[uint64]uint64{},
+		outgoing:     map[uint64]*outgoing{},
+		spareNodes:   btree.NewFreeListG[numberedLetter](btree.DefaultFreeListSize),
+	}
+	s.unrouted = s.newLetterTree()
+	return s
 }
-func (m *Machine) Version() uint64                 { panic("unbuilt") }
-func (m *Machine) NextDue() (ms int64, ok bool)    { panic("unbuilt") }
-func (m *Machine) Holders() []LinkID               { panic("unbuilt") }
-func (m *Machine) Doomed() []uint64                { panic("unbuilt") }
-func (m *Machine) Stats(id uint64) (Stats, bool)   { panic("unbuilt") }
-func (m *Machine) EachStats(fn func(Stats))        { panic("unbuilt") }
-func (m *Machine) Totals() Totals                  { panic("unbuilt") }
-func (m *Machine) Browse(id uint64, from, n int) []Browsed { panic("unbuilt") }
 
-func (m *Machine) Unrouted(after uint64, n int) []DeadLetter { panic("unbuilt") }
+// Observe sets the one function that is called after each Apply and Restore, on
+// their goroutine and outside the lock. Nil removes it.
+func (m *Machine) Observe(observer func(Changes)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.observer = observer
+}
 
-// TransferTargets lists the queues that transfers wait for.
-func (m *Machine) TransferTargets() []uint64 { panic("unbuilt") }
+// Apply runs an entry that an Entry built. It keeps no part of data, and has no
+// answer for the proposer: links learn their outcomes from Events.
+func (m *Machine) Apply(index uint64, data []byte) ([]byte, error) {
+	d := decoder{data: data}
+	if err := checkVersion(d.uint()); err != nil {
+		return nil, fmt.Errorf("shard entry %d: %w", index, err)
+	}
+	m.mu.Lock()
+	s := m.shard
+	s.changes = Changes{Nodes: s.changes.Nodes[:0]}
+	due := s.nextDue()
+	s.applyEntry(index, &d)
+	// Work that was cut short needs another tick, though its time is the same.
+	s.changes.Due = s.nextDue() != due || due <= s.now
+	m.unlockAndNotify()
+	return nil, nil
+}
 
-// IdleTargets lists the other queues that transfers are numbered for; DropTarget those that are deleted, now and then.
-func (m *Machine) IdleTargets() []uint64                            { panic("unbuilt") }
-func (m *Machine) Transfers(target, after uint64, n int) []Transfer { panic("unbuilt") }
+func checkVersion(version uint64) error {
+	if version > formatVersion {
+		return fmt.Errorf("format version %d is newer than this build's %d", version, formatVersion)
+	}
+	return nil
+}
+
+func (m *Machine) unlockAndNotify() {
+	s, observer := m.shard, m.observer
+	for _, node := range s.changes.Nodes {
+		s.links[node].moved = false
+	}
+	m.liveBytes.Store(s.liveBytes)
+	m.mu.Unlock()
+	if observer != nil {
+		observer(s.changes)
+	}
+}
+
+// LiveBytes returns the size of the records in queues and dead letters. A record
+// counts once for each queue that has it.
+func (m *Machine) LiveBytes() int64 { return m.liveBytes.Load() }

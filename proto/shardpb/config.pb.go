@@ -124,17 +124,20 @@ func (Retry) EnumDescriptor() ([]byte, []int) {
 }
 
 // Sync brings a shard's queues in step with the metadata. A long one is split
-// over several entries, and only the last part carries the version.
+// over several entries.
 type Sync struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The metadata index that the shard has reached once this is applied, or 0.
+	// The metadata index that this describes. A shard that has reached it ignores
+	// the Sync, so a deposed leader's late proposal does no harm.
 	Version uint64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	// Queues to create or reconfigure.
 	Queues  []*QueueConfig `protobuf:"bytes,2,rep,name=queues,proto3" json:"queues,omitempty"`
 	Deleted []uint64       `protobuf:"varint,3,rep,packed,name=deleted,proto3" json:"deleted,omitempty"`
 	// When set, every queue that is not in keep is deleted.
-	Complete      bool     `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
-	Keep          []uint64 `protobuf:"varint,5,rep,packed,name=keep,proto3" json:"keep,omitempty"`
+	Complete bool     `protobuf:"varint,4,opt,name=complete,proto3" json:"complete,omitempty"`
+	Keep     []uint64 `protobuf:"varint,5,rep,packed,name=keep,proto3" json:"keep,omitempty"`
+	// Set on every part but the last, which alone moves the shard's version.
+	Partial       bool `protobuf:"varint,6,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +207,13 @@ func (x *Sync) GetKeep() []uint64 {
 	return nil
 }
 
+func (x *Sync) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
 // QueueConfig is what a queue's arguments and policies come to.
 type QueueConfig struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -220,15 +230,16 @@ type QueueConfig struct {
 	DeadLetter  bool   `protobuf:"varint,9,opt,name=dead_letter,json=deadLetter,proto3" json:"dead_letter,omitempty"`
 	MaxPriority uint32 `protobuf:"varint,10,opt,name=max_priority,json=maxPriority,proto3" json:"max_priority,omitempty"`
 	Lazy        bool   `protobuf:"varint,11,opt,name=lazy,proto3" json:"lazy,omitempty"`
-	// Unset or negative: no limit.
+	// Unset or negative: no limit. Negative also makes a quorum queue requeue to the back.
 	DeliveryLimit        *int64 `protobuf:"varint,12,opt,name=delivery_limit,json=deliveryLimit,proto3,oneof" json:"delivery_limit,omitempty"`
 	SingleActiveConsumer bool   `protobuf:"varint,13,opt,name=single_active_consumer,json=singleActiveConsumer,proto3" json:"single_active_consumer,omitempty"`
 	Deduplicate          bool   `protobuf:"varint,14,opt,name=deduplicate,proto3" json:"deduplicate,omitempty"`
 	Retry                Retry  `protobuf:"varint,15,opt,name=retry,proto3,enum=warren.shard.Retry" json:"retry,omitempty"`
 	RetryMinMs           int64  `protobuf:"varint,16,opt,name=retry_min_ms,json=retryMinMs,proto3" json:"retry_min_ms,omitempty"`
-	RetryMaxMs           int64  `protobuf:"varint,17,opt,name=retry_max_ms,json=retryMaxMs,proto3" json:"retry_max_ms,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// Zero: the same as retry_min_ms.
+	RetryMaxMs    int64 `protobuf:"varint,17,opt,name=retry_max_ms,json=retryMaxMs,proto3" json:"retry_max_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QueueConfig) Reset() {
@@ -384,13 +395,14 @@ var File_proto_shardpb_config_proto protoreflect.FileDescriptor
 
 const file_proto_shardpb_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1aproto/shardpb/config.proto\x12\fwarren.shard\"\x9d\x01\n" +
+	"\x1aproto/shardpb/config.proto\x12\fwarren.shard\"\xb7\x01\n" +
 	"\x04Sync\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x121\n" +
 	"\x06queues\x18\x02 \x03(\v2\x19.warren.shard.QueueConfigR\x06queues\x12\x18\n" +
 	"\adeleted\x18\x03 \x03(\x04R\adeleted\x12\x1a\n" +
 	"\bcomplete\x18\x04 \x01(\bR\bcomplete\x12\x12\n" +
-	"\x04keep\x18\x05 \x03(\x04R\x04keep\"\xd0\x05\n" +
+	"\x04keep\x18\x05 \x03(\x04R\x04keep\x12\x18\n" +
+	"\apartial\x18\x06 \x01(\bR\apartial\"\xd0\x05\n" +
 	"\vQueueConfig\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x1f\n" +

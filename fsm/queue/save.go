@@ -1,0 +1,110 @@
+package queue
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/warrenmq/warren/storage"
+)
+
+// Write stores the capture. Replicas in the same state write the same bytes.
+func (s *snapshot) Write(out io.Writer) error {
+	w := &frameWriter{out: out}
+	w.write([]byte{formatVersion})
+	shardLayout(w, &s.shardState)
+	writeSorted(w, s.queues, func(q *queueImage) uint64 { return q.id }, w.queue)
+	writeSorted(w, s.doomed, func(id *uint64) uint64 { return *id }, func(id *uint64) { w.uint(*id) })
+	writeSorted(w, s.links, func(l *linkImage) string { return l.Node }, w.link)
+	w.letters(s.unrouted)
+	writeMap(w, s.lastTransfer, func(target, last uint64) {
+		w.uint(last)
+		w.letters(s.outgoing[target])
+	})
+	w.flush()
+	return w.err
+}
+
+// writeSorted leaves items as they are, since Extents may be reading them.
+func writeSorted[T any, K cmp.Ordered](w *frameWriter, items []T, key func(*T) K, write func(*T)) {
+	sorted := make([]*T, len(items))
+	for i := range items {
+		sorted[i] = &items[i]
+	}
+	slices.SortFunc(sorted, func(a, b *T) int { return cmp.Compare(key(a), key(b)) })
+	for _, item := range sorted {
+		w.item()
+		write(item)
+	}
+	w.end()
+}
+
+func writeMap[V any](w *frameWriter, items map[uint64]V, write func(uint64, V)) {
+	for _, id := range slices.Sorted(maps.Keys(items)) {
+		w.item()
+		w.uint(id)
+		write(id, items[id])
+	}
+	w.end()
+}
+
+func writeList[T any](w *frameWriter, items []T, layout func(stream, *T)) {
+	for i := range items {
+		w.item()
+		layout(w, &items[i])
+	}
+	w.end()
+}
+
+func (w *frameWriter) queue(q *queueImage) {
+	queueLayout(w, q)
+	for i := range q.lanes {
+		l := &q.lanes[i]
+		w.item()
+		flags(w, &l.open, &l.returning)
+		var previous message
+		for m := range l.messages() {
+			w.message(&previous, m)
+		}
+		w.end()
+	}
+	w.end()
+}
+
+// message writes m as an item, and then makes it the previous one.
+func (w *frameWriter) message(previous, m *message) {
+	w.item()
+	w.delta(previous, m)
+	if m.extra != nil {
+		extraLayout(w, m.extra)
+	}
+	*previous = *m
+}
+
+func (w *frameWriter) link(l *linkImage) {
+	linkLayout(w, &l.linkState)
+	writeList(w, l.outbox, eventLayout)
+	writeSorted(w, l.consumers, func(c *consumerImage) uint64 { return c.id }, func(c *consumerImage) {
+		consumerLayout(w, c)
+		var previous message
+		for i := range c.unacked {
+			w.message(&previous, &c.unacked[i].message)
+			w.uint(c.unacked[i].number)
+		}
+		w.end()
+	})
+	writeMap(w, l.uploads, func(_ uint64, chunks []storage.Extent) { writeList(w, chunks, extentLayout) })
+	writeMap(w, l.stages, func(_ uint64, steps []staged) { writeList(w, steps, stagedLayout) })
+}
+
+func (w *frameWriter) letters(tree *letterTree) {
+	if tree != nil {
+		tree.Ascend(func(item numberedLetter) bool {
+			w.item()
+			letterLayout(w, &item)
+			return true
+		})
+	}
+	w.end()
+}
