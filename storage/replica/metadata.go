@@ -1,0 +1,143 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/storage"
+	"github.com/warrenmq/warren/storage/bolt"
+	"github.com/warrenmq/warren/storage/envelope"
+)
+
+const (
+	cachedMetadataEntries = 256
+	// markDelay is how long after a write the state file learns how far the log reaches.
+	markDelay = 250 * time.Millisecond
+)
+
+// metadataLog is a bolt log with a synced-through mark. Bolt answers damage to
+// its newest root page by silently going back one transaction; the mark shows it.
+type metadataLog struct {
+	*bolt.Log
+	store *Store
+	cache *raft.LogCache
+	last  atomic.Uint64
+
+	mu      sync.Mutex // orders changes and marks
+	marking *time.Timer
+}
+
+func openMetadataLog(s *Store) (*metadataLog, error) {
+	log, err := bolt.Open(s.path(boltName))
+	if err != nil {
+		return nil, err
+	}
+	m := &metadataLog{Log: log, store: s}
+	if m.cache, err = raft.NewLogCache(cachedMetadataEntries, log); err == nil {
+		err = m.reconcile(s.newest.Load())
+	}
+	if err != nil {
+		log.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// reconcile checks the log against the mark and the snapshot, and clears a log
+// that a crash left behind a received snapshot.
+func (m *metadataLog) reconcile(newest *raft.SnapshotMeta) error {
+	first, err := m.FirstIndex()
+	if err != nil {
+		return err
+	}
+	last, err := m.LastIndex()
+	if err != nil {
+		return err
+	}
+	if mark := m.store.state.get().SyncedThrough; max(last, newest.Index) < mark || first > newest.Index+1 {
+		return envelope.Blame(m.store.path(boltName), storage.Damaged(
+			"it holds entries %d to %d, but the snapshot is at %d and the log was synced through %d", first, last, newest.Index, mark))
+	}
+	m.last.Store(last)
+	if last == 0 || first == newest.Index+1 {
+		return nil
+	}
+	var entry raft.Log
+	if m.Log.GetLog(newest.Index, &entry) == nil && entry.Term == newest.Term {
+		return nil
+	}
+	return m.DeleteRange(first, last)
+}
+
+func (m *metadataLog) GetLog(index uint64, entry *raft.Log) error {
+	err := m.cache.GetLog(index, entry)
+	m.store.damaged(err)
+	return err
+}
+
+func (m *metadataLog) StoreLog(entry *raft.Log) error { return m.StoreLogs([]*raft.Log{entry}) }
+
+func (m *metadataLog) StoreLogs(entries []*raft.Log) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.marking == nil {
+		m.marking = time.AfterFunc(markDelay, func() { _ = m.mark() }) // a failure reaches OnFailure
+	}
+	return m.change(func() error { return m.cache.StoreLogs(entries) })
+}
+
+func (m *metadataLog) DeleteRange(from, to uint64) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if to >= m.last.Load() {
+		err := m.store.state.update(func(s *state) { s.SyncedThrough = min(s.SyncedThrough, max(from, 1)-1) })
+		if err != nil {
+			return err
+		}
+	}
+	return m.change(func() error { return m.cache.DeleteRange(from, to) })
+}
+
+func (m *metadataLog) change(write func() error) error {
+	if err := m.store.fs.Watch(write); err != nil {
+		m.store.fail(err)
+		return err
+	}
+	last, err := m.LastIndex()
+	m.last.Store(last)
+	return err
+}
+
+func (m *metadataLog) mark() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.marking == nil {
+		return nil
+	}
+	m.marking.Stop()
+	m.marking = nil
+	return m.store.state.update(func(s *state) { s.SyncedThrough = m.last.Load() })
+}
+
+// WaitDurable never waits, because bolt syncs before it returns.
+func (m *metadataLog) WaitDurable(_ context.Context, index, term uint64) error {
+	if index == 0 {
+		return nil
+	}
+	var entry raft.Log
+	err := m.GetLog(index, &entry)
+	switch missing := errors.Is(err, raft.ErrLogNotFound); {
+	case missing && index <= m.store.newest.Load().Index:
+		return nil
+	case missing, err == nil && entry.Term != term:
+		return storage.ErrTruncated
+	}
+	return err
+}
+
+func (m *metadataLog) Close() error { return errors.Join(m.mark(), m.Log.Close()) }
