@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/warrenmq/warren/proto/shardpb"
 	"github.com/warrenmq/warren/storage"
 )
 
@@ -18,6 +19,8 @@ type DeadLetter struct {
 	Time   int64
 	Ref    storage.Extent
 	Chunks []storage.Extent
+	// Route is the queue's at that time, if it had one. It must not be changed.
+	Route *shardpb.DeadLetterRoute
 }
 
 func (l *DeadLetter) size() int64 { return recordSize(l.Ref, l.Chunks) }
@@ -36,7 +39,9 @@ type letterTree = btree.BTreeG[numberedLetter]
 
 type numberedLetter struct {
 	number uint64
+	// letter has no Route. Readers get that from route, which is its encoding.
 	letter *DeadLetter
+	route  string
 	via    []byte
 }
 
@@ -69,7 +74,8 @@ func (s *shard) kill(q *queue, m *message, reason DropReason) {
 	q.counts.DeadLettered++
 	s.counts.DeadLettered++
 	s.lastLetter++
-	s.addUnrouted(&DeadLetter{Number: s.lastLetter, Queue: q.id, Reason: reason, Time: s.now, Ref: m.ref, Chunks: m.chunks()})
+	letter := &DeadLetter{Number: s.lastLetter, Queue: q.id, Reason: reason, Time: s.now, Ref: m.ref, Chunks: m.chunks()}
+	s.addUnrouted(numberedLetter{number: letter.Number, letter: letter, route: q.route})
 }
 
 func (s *shard) drop(q *queue, m *message, reason DropReason) {
@@ -82,9 +88,9 @@ func (s *shard) countDrops(q *queue, reason DropReason, n uint64) {
 	s.counts.Dropped[reason] += n
 }
 
-func (s *shard) addUnrouted(letter *DeadLetter) {
-	s.unrouted.ReplaceOrInsert(numberedLetter{number: letter.Number, letter: letter})
-	s.countLetters(1, letter.size())
+func (s *shard) addUnrouted(item numberedLetter) {
+	s.unrouted.ReplaceOrInsert(item)
+	s.countLetters(1, item.letter.size())
 }
 
 func (s *shard) countLetters(n int, recordBytes int64) {

@@ -87,18 +87,21 @@ func (h heap[T]) due() int64 {
 	return h[0].rank.first
 }
 
+// shortSlice is a length up to which a slice is cheap to keep and to move.
+const shortSlice = 512
+
 // shrunk gives back the memory of a slice that was once far longer.
 func shrunk[S ~[]E, E any](s S) S {
-	const keptItems = 256
-	if cap(s) > keptItems && len(s) < cap(s)/8 {
+	if cap(s) > shortSlice && len(s) < cap(s)/8 {
 		return append(S(nil), s...)
 	}
 	return s
 }
 
-// without removes one item of a sorted slice, at no cost if it is at either end.
+// without removes one item of a sorted slice. A long slice loses its first item
+// without moving the rest; a short one keeps its capacity instead.
 func without[E any](s []*E, i int) []*E {
-	if i == 0 && len(s) > 1 {
+	if i == 0 && len(s) > shortSlice {
 		s[0] = nil
 		return s[1:]
 	}

@@ -20,6 +20,7 @@ func countsLayout(s stream, c *Counts) {
 func queueLayout(s stream, q *queueImage) {
 	numbers(s, &q.id)
 	times(s, &q.messageTTL, &q.expires, &q.maxLength, &q.maxLengthBytes, &q.deliveryLimit, &q.retryMin, &q.retryMax, &q.usedAt, &q.trimAt)
+	text(s, &q.route)
 	numbers(s, &q.overflow)
 	numbers(s, &q.retry)
 	numbers(s, &q.maxPriority, &q.highStreak)
@@ -91,5 +92,6 @@ func letterLayout(s stream, item *numberedLetter) {
 	numbers(s, &l.Time)
 	extentLayout(s, &l.Ref)
 	list(s, &l.Chunks, extentLayout)
+	text(s, &item.route)
 	text(s, &item.via)
 }

@@ -5,10 +5,13 @@ import (
 	"maps"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/warrenmq/warren/proto/shardpb"
 	"github.com/warrenmq/warren/storage"
 )
 
-// lock is for readers, which go on with: defer m.mu.Unlock().
+// lock takes mu and returns what it guards.
 func (m *Machine) lock() *shard {
 	m.mu.Lock()
 	return m.shard
@@ -146,32 +149,53 @@ func (m *Machine) Browse(id uint64, from, n int) []Browsed {
 // Unrouted returns up to n dead letters that wait for a Route, after number after.
 func (m *Machine) Unrouted(after uint64, n int) []DeadLetter {
 	s := m.lock()
-	defer m.mu.Unlock()
-	return lettersAfter(s.unrouted, after, n, func(item numberedLetter) DeadLetter { return *item.letter })
+	items := lettersAfter(s.unrouted, after, n)
+	m.mu.Unlock()
+	letters := make([]DeadLetter, 0, len(items))
+	routes := routeCache{}
+	for _, item := range items {
+		letters = append(letters, routes.complete(item))
+	}
+	return letters
 }
 
 // Transfers returns up to n of the transfers that wait for a target, after number after.
 func (m *Machine) Transfers(target, after uint64, n int) []Transfer {
-	s := m.lock()
-	defer m.mu.Unlock()
-	out := s.outgoing[target]
-	if out == nil {
-		return nil
+	var items []numberedLetter
+	if out := m.lock().outgoing[target]; out != nil {
+		items = lettersAfter(out.letters, after, n)
 	}
-	return lettersAfter(out.letters, after, n, func(item numberedLetter) Transfer {
-		return Transfer{Target: target, Number: item.number, Letter: *item.letter, Via: item.via}
-	})
+	m.mu.Unlock()
+	transfers := make([]Transfer, 0, len(items))
+	routes := routeCache{}
+	for _, item := range items {
+		transfers = append(transfers, Transfer{Target: target, Number: item.number, Letter: routes.complete(item), Via: item.via})
+	}
+	return transfers
 }
 
-func lettersAfter[T any](tree *letterTree, after uint64, n int, describe func(numberedLetter) T) []T {
-	var found []T
+func lettersAfter(tree *letterTree, after uint64, n int) []numberedLetter {
+	found := make([]numberedLetter, 0, max(min(n, tree.Len()), 0))
 	tree.AscendGreaterOrEqual(numberedLetter{number: after}, func(item numberedLetter) bool {
 		if item.number > after && len(found) < n {
-			found = append(found, describe(item))
+			found = append(found, item)
 		}
 		return len(found) < n
 	})
 	return found
+}
+
+// routeCache decodes each route once for a page of letters.
+type routeCache map[string]*shardpb.DeadLetterRoute
+
+func (c routeCache) complete(item numberedLetter) DeadLetter {
+	letter := *item.letter
+	if letter.Route = c[item.route]; letter.Route == nil && item.route != "" {
+		if route := new(shardpb.DeadLetterRoute); proto.Unmarshal([]byte(item.route), route) == nil {
+			letter.Route, c[item.route] = route, route
+		}
+	}
+	return letter
 }
 
 // TransferTargets lists the queues that transfers wait for.

@@ -54,7 +54,7 @@ func readShard(in *bufio.Reader) (*shard, error) {
 	}
 	for item := range r.letters(s.lastLetter) {
 		r.require(item.number == item.letter.Number)
-		s.addUnrouted(item.letter)
+		s.addUnrouted(item)
 	}
 	for r.item() {
 		target, last := r.uint(), r.uint()

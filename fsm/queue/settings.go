@@ -16,16 +16,18 @@ type settings struct {
 	maxLength, maxLengthBytes int64
 	deliveryLimit             int64
 	retryMin, retryMax        int64
-	overflow                  shardpb.Overflow
-	retry                     shardpb.Retry
-	maxPriority               uint8
-	quorum                    bool
-	singleActive              bool
-	requeueToBack             bool
-	autoDelete                bool
-	deadLetter                bool
-	lazy                      bool
-	deduplicate               bool
+	// route is an encoded shardpb.DeadLetterRoute.
+	route         string
+	overflow      shardpb.Overflow
+	retry         shardpb.Retry
+	maxPriority   uint8
+	quorum        bool
+	singleActive  bool
+	requeueToBack bool
+	autoDelete    bool
+	deadLetter    bool
+	lazy          bool
+	deduplicate   bool
 }
 
 func settingsOf(c *shardpb.QueueConfig) settings {
@@ -37,6 +39,7 @@ func settingsOf(c *shardpb.QueueConfig) settings {
 		deliveryLimit:  limitOf(c.DeliveryLimit),
 		retryMin:       max(c.RetryMinMs, 0),
 		retryMax:       c.RetryMaxMs,
+		route:          string(marshal(c.DeadLetterRoute)),
 		overflow:       c.Overflow,
 		retry:          c.Retry,
 		maxPriority:    uint8(min(c.MaxPriority, math.MaxUint8)),

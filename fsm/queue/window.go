@@ -6,8 +6,12 @@ import (
 	"sync"
 )
 
-// maxSpareItems bounds the buffer that an empty window or outbox keeps.
-const maxSpareItems = 1 << 16
+const (
+	// maxSpareItems bounds the buffer that an empty window or outbox keeps.
+	maxSpareItems = 1 << 16
+	// spareGaps spares a small window from being rearranged all the time.
+	spareGaps = 64
+)
 
 // delivery is a message that a consumer has yet to settle.
 type delivery struct {
@@ -44,9 +48,6 @@ func (w *window) all() iter.Seq[*delivery] {
 }
 
 func (w *window) add(number uint64, m *message) {
-	if len(w.items) == cap(w.items) && w.live <= len(w.items)/2 {
-		w.closeGaps()
-	}
 	w.items = append(w.items, delivery{message: *m, number: number})
 	w.live++
 }
@@ -103,12 +104,16 @@ func (s *shard) takeUnacked(c *consumer, first, last uint64) iter.Seq[*message] 
 
 func (c *consumer) tidyWindow() {
 	w := c.unacked
-	if cap(w.items) > maxSpareItems && w.live < cap(w.items)/8 {
+	if w.live == 0 {
+		w.items = w.items[:0]
+	} else if len(w.items) > 2*w.live+spareGaps {
 		w.closeGaps()
+	}
+	if cap(w.items) > maxSpareItems {
 		w.items = shrunk(w.items)
 	}
 	if w.live == 0 {
-		w.items, c.unacked = w.items[:0], nil
+		c.unacked = nil
 		spareWindows.Put(w)
 	}
 }

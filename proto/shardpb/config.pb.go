@@ -237,9 +237,10 @@ type QueueConfig struct {
 	Retry                Retry  `protobuf:"varint,15,opt,name=retry,proto3,enum=warren.shard.Retry" json:"retry,omitempty"`
 	RetryMinMs           int64  `protobuf:"varint,16,opt,name=retry_min_ms,json=retryMinMs,proto3" json:"retry_min_ms,omitempty"`
 	// Zero: the same as retry_min_ms.
-	RetryMaxMs    int64 `protobuf:"varint,17,opt,name=retry_max_ms,json=retryMaxMs,proto3" json:"retry_max_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RetryMaxMs      int64            `protobuf:"varint,17,opt,name=retry_max_ms,json=retryMaxMs,proto3" json:"retry_max_ms,omitempty"`
+	DeadLetterRoute *DeadLetterRoute `protobuf:"bytes,18,opt,name=dead_letter_route,json=deadLetterRoute,proto3" json:"dead_letter_route,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *QueueConfig) Reset() {
@@ -391,6 +392,92 @@ func (x *QueueConfig) GetRetryMaxMs() int64 {
 	return 0
 }
 
+func (x *QueueConfig) GetDeadLetterRoute() *DeadLetterRoute {
+	if x != nil {
+		return x.DeadLetterRoute
+	}
+	return nil
+}
+
+// DeadLetterRoute says where a queue's dead letters go. Each keeps the one that
+// held when it died, so it can still be routed after its queue is deleted.
+type DeadLetterRoute struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Vhost      []byte                 `protobuf:"bytes,1,opt,name=vhost,proto3" json:"vhost,omitempty"`
+	Queue      []byte                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Exchange   []byte                 `protobuf:"bytes,3,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	RoutingKey []byte                 `protobuf:"bytes,4,opt,name=routing_key,json=routingKey,proto3,oneof" json:"routing_key,omitempty"`
+	// The queue holds the messages of a delayed-message exchange.
+	Delayed       bool `protobuf:"varint,5,opt,name=delayed,proto3" json:"delayed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeadLetterRoute) Reset() {
+	*x = DeadLetterRoute{}
+	mi := &file_proto_shardpb_config_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeadLetterRoute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeadLetterRoute) ProtoMessage() {}
+
+func (x *DeadLetterRoute) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_shardpb_config_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeadLetterRoute.ProtoReflect.Descriptor instead.
+func (*DeadLetterRoute) Descriptor() ([]byte, []int) {
+	return file_proto_shardpb_config_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DeadLetterRoute) GetVhost() []byte {
+	if x != nil {
+		return x.Vhost
+	}
+	return nil
+}
+
+func (x *DeadLetterRoute) GetQueue() []byte {
+	if x != nil {
+		return x.Queue
+	}
+	return nil
+}
+
+func (x *DeadLetterRoute) GetExchange() []byte {
+	if x != nil {
+		return x.Exchange
+	}
+	return nil
+}
+
+func (x *DeadLetterRoute) GetRoutingKey() []byte {
+	if x != nil {
+		return x.RoutingKey
+	}
+	return nil
+}
+
+func (x *DeadLetterRoute) GetDelayed() bool {
+	if x != nil {
+		return x.Delayed
+	}
+	return false
+}
+
 var File_proto_shardpb_config_proto protoreflect.FileDescriptor
 
 const file_proto_shardpb_config_proto_rawDesc = "" +
@@ -402,7 +489,7 @@ const file_proto_shardpb_config_proto_rawDesc = "" +
 	"\adeleted\x18\x03 \x03(\x04R\adeleted\x12\x1a\n" +
 	"\bcomplete\x18\x04 \x01(\bR\bcomplete\x12\x12\n" +
 	"\x04keep\x18\x05 \x03(\x04R\x04keep\x12\x18\n" +
-	"\apartial\x18\x06 \x01(\bR\apartial\"\xd0\x05\n" +
+	"\apartial\x18\x06 \x01(\bR\apartial\"\x9b\x06\n" +
 	"\vQueueConfig\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
 	"\x06quorum\x18\x02 \x01(\bR\x06quorum\x12\x1f\n" +
@@ -427,12 +514,21 @@ const file_proto_shardpb_config_proto_rawDesc = "" +
 	"\fretry_min_ms\x18\x10 \x01(\x03R\n" +
 	"retryMinMs\x12 \n" +
 	"\fretry_max_ms\x18\x11 \x01(\x03R\n" +
-	"retryMaxMsB\x11\n" +
+	"retryMaxMs\x12I\n" +
+	"\x11dead_letter_route\x18\x12 \x01(\v2\x1d.warren.shard.DeadLetterRouteR\x0fdeadLetterRouteB\x11\n" +
 	"\x0f_message_ttl_msB\r\n" +
 	"\v_expires_msB\r\n" +
 	"\v_max_lengthB\x13\n" +
 	"\x11_max_length_bytesB\x11\n" +
-	"\x0f_delivery_limit*`\n" +
+	"\x0f_delivery_limit\"\xa9\x01\n" +
+	"\x0fDeadLetterRoute\x12\x14\n" +
+	"\x05vhost\x18\x01 \x01(\fR\x05vhost\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\fR\x05queue\x12\x1a\n" +
+	"\bexchange\x18\x03 \x01(\fR\bexchange\x12$\n" +
+	"\vrouting_key\x18\x04 \x01(\fH\x00R\n" +
+	"routingKey\x88\x01\x01\x12\x18\n" +
+	"\adelayed\x18\x05 \x01(\bR\adelayedB\x0e\n" +
+	"\f_routing_key*`\n" +
 	"\bOverflow\x12\x16\n" +
 	"\x12OVERFLOW_DROP_HEAD\x10\x00\x12\x1b\n" +
 	"\x17OVERFLOW_REJECT_PUBLISH\x10\x01\x12\x1f\n" +
@@ -456,22 +552,24 @@ func file_proto_shardpb_config_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_shardpb_config_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_proto_shardpb_config_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_proto_shardpb_config_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_proto_shardpb_config_proto_goTypes = []any{
-	(Overflow)(0),       // 0: warren.shard.Overflow
-	(Retry)(0),          // 1: warren.shard.Retry
-	(*Sync)(nil),        // 2: warren.shard.Sync
-	(*QueueConfig)(nil), // 3: warren.shard.QueueConfig
+	(Overflow)(0),           // 0: warren.shard.Overflow
+	(Retry)(0),              // 1: warren.shard.Retry
+	(*Sync)(nil),            // 2: warren.shard.Sync
+	(*QueueConfig)(nil),     // 3: warren.shard.QueueConfig
+	(*DeadLetterRoute)(nil), // 4: warren.shard.DeadLetterRoute
 }
 var file_proto_shardpb_config_proto_depIdxs = []int32{
 	3, // 0: warren.shard.Sync.queues:type_name -> warren.shard.QueueConfig
 	0, // 1: warren.shard.QueueConfig.overflow:type_name -> warren.shard.Overflow
 	1, // 2: warren.shard.QueueConfig.retry:type_name -> warren.shard.Retry
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	4, // 3: warren.shard.QueueConfig.dead_letter_route:type_name -> warren.shard.DeadLetterRoute
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_proto_shardpb_config_proto_init() }
@@ -480,13 +578,14 @@ func file_proto_shardpb_config_proto_init() {
 		return
 	}
 	file_proto_shardpb_config_proto_msgTypes[1].OneofWrappers = []any{}
+	file_proto_shardpb_config_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_shardpb_config_proto_rawDesc), len(file_proto_shardpb_config_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
