@@ -11,6 +11,8 @@ import (
 const (
 	// idleBufferBytes is all that a Reader holds while it waits between frames.
 	idleBufferBytes = 2 << 10
+	// A wait for the rest of a frame up to this size holds only that frame's size.
+	maxFittedBytes = 32 << 10
 	// busyBufferBytes bounds one read, unless a single frame is larger.
 	busyBufferBytes = 256 << 10
 )
@@ -131,7 +133,11 @@ func (r *Reader) tryRead(fd uintptr) (done bool) {
 	n, err := syscall.Read(int(fd), r.buf[r.end:])
 	switch {
 	case err == syscall.EAGAIN:
-		r.shrink()
+		if r.end-r.start <= idleBufferBytes {
+			r.fit(r.end - r.start)
+		} else if r.need <= maxFittedBytes {
+			r.fit(r.need)
+		}
 		return false
 	case err == syscall.EINTR:
 	case err != nil:
@@ -147,10 +153,10 @@ func (r *Reader) tryRead(fd uintptr) (done bool) {
 // readStream serves sources, such as TLS, that cannot say whether they would
 // block. It expects more to follow only after a read that filled the buffer.
 func (r *Reader) readStream() {
-	if r.filled || r.need > idleBufferBytes {
+	if r.filled || r.need > maxFittedBytes {
 		r.grow()
 	} else {
-		r.shrink()
+		r.fit(r.need)
 	}
 	var n int
 	n, r.err = r.src.Read(r.buf[r.end:])
@@ -168,17 +174,22 @@ func (r *Reader) grow() {
 	switch {
 	case r.need > max(len(r.buf), busyBufferBytes):
 		r.moveTo(make([]byte, r.need))
-	case len(r.buf) == idleBufferBytes:
+	case len(r.buf) < busyBufferBytes:
 		r.moveTo(busyBuffers.Get().(*[busyBufferBytes]byte)[:])
 	case r.start > 0:
 		r.moveTo(r.buf)
 	}
 }
 
-// shrink gives up the large buffer if what is unparsed fits the small one.
-func (r *Reader) shrink() {
-	if r.end-r.start <= idleBufferBytes {
+// fit gives up the large buffer for one that holds n bytes.
+func (r *Reader) fit(n int) {
+	switch {
+	case n <= idleBufferBytes:
 		r.moveTo(r.idle[:])
+	case n == len(r.buf):
+		r.moveTo(r.buf)
+	default:
+		r.moveTo(make([]byte, n))
 	}
 }
 
