@@ -174,8 +174,8 @@ func heapBytes() float64 {
 	return float64(stats.HeapAlloc)
 }
 
-// BenchmarkScale reports the memory of a large state, and as ns/op the time for
-// which capturing it holds up Apply.
+// BenchmarkScale reports the memory of a large state, and the time for which
+// capturing it holds up Apply. Run it with -benchtime 1x.
 func BenchmarkScale(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for _, c := range []struct {
@@ -197,9 +197,15 @@ func BenchmarkScale(b *testing.B) {
 			l := newLoad(b, c.queues, &config{Quorum: true})
 			l.fill(c.messages, func(i int) { c.send(l, i) })
 			used := heapBytes() - before
-			for b.Loop() {
-				l.r.m.Snapshot()
+			// Captures are rare, so one does not pay for collecting the last.
+			const captures = 5
+			var capturing stopwatch
+			for range captures {
+				runtime.GC()
+				capturing.time(b, func() { l.r.m.Snapshot() })
 			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(capturing)/captures/1e6, "capture-ms")
 			if c.queues > 1 {
 				b.ReportMetric(used/float64(c.queues), "B/queue")
 			} else {

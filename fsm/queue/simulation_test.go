@@ -94,7 +94,7 @@ func (s *simulation) step() {
 	case 0:
 		// A node sees what timers deliver to it before it goes, so that the account is whole.
 		s.pass(0)
-		s.collect()
+		s.collect(n)
 		if s.oneIn(2) {
 			s.apply(func(e *Entry) { e.AddExpire(n.Node, n.Epoch) })
 		}
@@ -113,9 +113,9 @@ func (s *simulation) step() {
 			s.command(n)
 		}
 	}
-	s.collect()
+	s.collect(n)
 	n.flush()
-	s.collect()
+	s.collect(n)
 }
 
 func (s *simulation) replaceDoomed() {
@@ -176,7 +176,7 @@ func (s *simulation) publish(n *simNode, queue uint64) {
 		n.Chunk(p.Upload, []byte(chunk))
 		if s.oneIn(2) {
 			n.flush()
-			s.collect()
+			s.collect(n)
 		}
 	}
 	body := fmt.Sprint("m", s.id())
@@ -194,7 +194,7 @@ func (s *simulation) act(n *simNode, i int) {
 	case roll < 1:
 		n.Cancel(c.id)
 		n.flush()
-		s.collect()
+		s.collect(n)
 		if len(c.held) == 0 {
 			n.clients = slices.Delete(n.clients, i, i+1)
 		}
@@ -202,7 +202,7 @@ func (s *simulation) act(n *simNode, i int) {
 	case roll < 3:
 		n.Release(c.id)
 		n.flush()
-		s.collect()
+		s.collect(n)
 		n.clients = slices.Delete(n.clients, i, i+1)
 	case roll < 5:
 		n.Adjust(c.id, uint32(s.IntN(5)), s.oneIn(4))
@@ -225,8 +225,9 @@ func (s *simulation) act(n *simNode, i int) {
 }
 
 // collect takes every node's events, and notes all extents that a reader can see.
-func (s *simulation) collect() {
-	for _, n := range s.nodes {
+// The sender's come first, since only it can have passed a message on in the entry.
+func (s *simulation) collect(sender *simNode) {
+	for _, n := range append([]*simNode{sender}, s.nodes...) {
 		for _, e := range n.events() {
 			if e.Number > 0 {
 				s.delivered(n.clients[slices.IndexFunc(n.clients, func(c *client) bool { return c.id == e.Consumer })], e)
