@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/warrenmq/warren/amqp/wire"
+	"github.com/warrenmq/warren/cluster/forward"
 	"github.com/warrenmq/warren/fsm/queue"
 )
 
@@ -19,7 +20,6 @@ const maxExpirationMillis = 100 * 365 * 24 * 60 * 60 * 1000
 const (
 	headerCC            = "CC"
 	headerBCC           = "BCC"
-	headerDelay         = "x-delay"
 	headerDeduplication = "x-deduplication-header"
 	headerDeliveryCount = "x-delivery-count"
 )
@@ -28,7 +28,7 @@ var errBadRecord = errors.New("stored message is malformed")
 
 // Message is a view of one message; it owns none of its bytes.
 //
-// A shard stores it as one record: the format; the exchange, the routing key,
+// A shard stores it as one record: the format; Died; the exchange, the routing key,
 // each BCC key and the properties, all behind their lengths; then the body.
 type Message struct {
 	Exchange, RoutingKey []byte
@@ -36,11 +36,17 @@ type Message struct {
 	BCC        [][]byte
 	Properties wire.Properties
 	Body       []byte
+	// Died says that the broker, rather than a client, wrote the x-death header.
+	Died bool
 }
 
 // appendHead appends all of the message's record but the body.
 func (m *Message) appendHead(dst []byte) []byte {
-	dst = appendField(append(dst, recordFormat), m.Exchange)
+	var died byte
+	if m.Died {
+		died = 1
+	}
+	dst = appendField(append(dst, recordFormat, died), m.Exchange)
 	dst = appendField(dst, m.RoutingKey)
 	dst = binary.AppendUvarint(dst, uint64(len(m.BCC)))
 	for _, key := range m.BCC {
@@ -55,13 +61,14 @@ func appendField(dst, field []byte) []byte {
 
 // Decode makes m a view of a stored record.
 func (m *Message) Decode(record []byte) error {
-	if len(record) == 0 {
+	if len(record) < 2 {
 		return errBadRecord
 	}
 	if record[0] != recordFormat {
 		return fmt.Errorf("stored message has format %d, but this version reads only format %d", record[0], recordFormat)
 	}
-	r := recordReader{rest: record[1:]}
+	m.Died = record[1] != 0
+	r := recordReader{rest: record[2:]}
 	m.Exchange, m.RoutingKey, m.BCC = r.field(), r.field(), nil
 	for n := r.length(); n > 0 && r.err == nil; n-- {
 		m.BCC = append(m.BCC, r.field())
@@ -136,10 +143,14 @@ func (m *Message) command(scratch []byte) (queue.Publish, error) {
 	return p, nil
 }
 
-// ShowDeliveryCount sets the header that says how often the message came back.
-func (m *Message) ShowDeliveryCount(count uint32) {
-	if count > 0 {
-		headers := m.Properties.Headers().With(headerDeliveryCount, wire.IntValue(int64(count)))
+// Open makes m a delivery's message as its consumer is to see it.
+func (m *Message) Open(d *forward.Delivery) error {
+	if err := m.Decode(d.Record); err != nil {
+		return wire.Errorf(wire.InternalError, "%v", err)
+	}
+	if d.DeliveryCount > 0 {
+		headers := m.Properties.Headers().With(headerDeliveryCount, wire.IntValue(int64(d.DeliveryCount)))
 		m.Properties = m.Properties.With(wire.Headers, headers)
 	}
+	return nil
 }
