@@ -19,6 +19,8 @@ type contact struct {
 	term uint64
 	at   time.Duration // On the awake clock, so that a pause of this process blames no one.
 	lost bool          // Nobody was heard yet, or that node has said that it no longer leads.
+
+	claimedAt time.Duration
 }
 
 func (c *contact) hear(node string, term uint64, now time.Duration) {
@@ -38,15 +40,21 @@ func (c *contact) postpone(node string, now time.Duration) {
 
 func (c *contact) claimed(claim *raftpb.Claim, now time.Duration) {
 	c.hear(NodeOf(claim.Route.From), claim.Route.Term, now)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	previous := c.claim.Load()
 	if claim.Route.Term < previous.GetRoute().GetTerm() {
 		return
 	}
+	// Under load no follower ever has what its leader has just applied.
+	target := previous.GetAppliedIndex()
+	if target == 0 || now-c.claimedAt > answerFresh {
+		target = claim.AppliedIndex
+	}
 	c.claim.Store(claim)
-	if target := previous.GetAppliedIndex(); target > 0 {
+	c.claimedAt = now
+	if target > 0 {
 		c.catchUpTo.Store(target)
-	} else if claim.AppliedIndex > 0 {
-		c.catchUpTo.Store(claim.AppliedIndex)
 	}
 }
 
@@ -87,4 +95,4 @@ func (g *Group) leaderSilence() time.Duration {
 	return g.now() - at
 }
 
-func (g *Group) orphaned() bool { return g.leaderSilence() >= suspectAfter }
+func (g *Group) orphaned() bool { return g.leaderSilence() >= g.host.suspectAfter }

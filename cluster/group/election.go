@@ -25,6 +25,7 @@ const (
 // one, so the vote is not split. It is an ordinary election: a mistake here costs
 // time, never data.
 func (in *instance) watchLeader() {
+	suspectAfter := in.g.host.suspectAfter
 	for {
 		silence := in.g.leaderSilence()
 		switch {
@@ -185,6 +186,7 @@ func (s service) Poll(_ context.Context, route *raftpb.Route) (*raftpb.PollReply
 	if err != nil {
 		return nil, err
 	}
+	in.g.PushCommit() // A replica that has just started need not wait for the next pulse.
 	reply := in.position()
 	// A poll from the term in which this replica stands comes from a voter that turned it down.
 	if node, term := in.g.contact.last(); node == s.host.node && route.Term >= term && in.raft.State() == raft.Candidate {

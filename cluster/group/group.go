@@ -112,7 +112,7 @@ func (g *Group) run() {
 	g.instance.Load().awaitShutdown()
 	g.installs.awaitIdle()
 	g.working.Wait()
-	g.host.remove(g)
+	g.host.remove(g.config.ID)
 	close(g.done)
 	if err := g.Err(); !errors.Is(err, ErrStopped) {
 		g.logger.Error("replica stopped", "error", err)
@@ -174,7 +174,7 @@ func (g *Group) tick() {
 	in.checkSnapshot()
 	if l := g.leading(); l != nil {
 		l.tick()
-	} else if g.leaderSilence() > suspectAfter-pulseInterval {
+	} else if g.leaderSilence() > g.host.suspectAfter-pulseInterval {
 		wake(in.doubt)
 	}
 }

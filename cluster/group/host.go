@@ -16,11 +16,11 @@ import (
 
 // Host runs a node's replicas, and knows the leader of every group in the cluster.
 type Host struct {
-	transport  *transport.Transport
-	node       string
-	logger     *slog.Logger
-	stallLimit time.Duration
-	leaders    leaderBoard
+	patience
+	transport *transport.Transport
+	node      string
+	logger    *slog.Logger
+	leaders   leaderBoard
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -35,13 +35,13 @@ type Host struct {
 // NewHost registers the Raft service, so it must be called before the transport serves.
 func NewHost(t *transport.Transport, logger *slog.Logger) *Host {
 	h := &Host{
-		transport:  t,
-		node:       t.Node(),
-		logger:     cmp.Or(logger, slog.Default()),
-		stallLimit: diskStallLimit,
-		leaders:    leaderBoard{entries: map[uint64]leaderEntry{}},
-		groups:     map[uint64]*Group{},
-		pulsers:    map[string]*pulser{},
+		transport: t,
+		node:      t.Node(),
+		logger:    cmp.Or(logger, slog.Default()),
+		patience:  defaultPatience,
+		leaders:   leaderBoard{entries: map[uint64]leaderEntry{}},
+		groups:    map[uint64]*Group{},
+		pulsers:   map[string]*pulser{},
 	}
 	h.ctx, h.cancel = context.WithCancelCause(context.Background())
 	raftpb.RegisterRaftServer(t, service{host: h})
@@ -66,22 +66,22 @@ func (h *Host) Start(config Config) (*Group, error) {
 	h.mu.Unlock()
 
 	g, err := startGroup(h, config)
-	h.mu.Lock()
-	defer h.mu.Unlock()
 	if err != nil {
-		delete(h.groups, config.ID)
-		h.tasks.Done()
+		h.remove(config.ID)
 		return nil, err
 	}
+	h.mu.Lock()
 	h.groups[config.ID] = g
+	h.mu.Unlock()
 	go g.run()
+	h.pulseAll() // It may lead already.
 	return g, nil
 }
 
-func (h *Host) remove(g *Group) {
+func (h *Host) remove(id uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	delete(h.groups, g.config.ID)
+	delete(h.groups, id)
 	h.tasks.Done()
 }
 
@@ -157,7 +157,7 @@ func (h *Host) run() {
 		}
 		now := h.transport.Awake()
 		h.leaders.vacate(func(_ uint64, e leaderEntry) bool {
-			return e.node != h.node && (now-e.claimedAt > raftTimeout || h.transport.Gone(e.node))
+			return e.node != h.node && (now-e.claimedAt > leaderExpiry || h.transport.Gone(e.node))
 		})
 		h.pulseAll()
 	}

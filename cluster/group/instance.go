@@ -40,7 +40,7 @@ type instance struct {
 	roleChanged, heartbeat, doubt, snapshotDue chan struct{}
 }
 
-func (g *Group) raftConfig(ctx context.Context) *raft.Config {
+func (g *Group) raftConfig(ctx context.Context, raftTimeout time.Duration) *raft.Config {
 	return &raft.Config{
 		ProtocolVersion:    raft.ProtocolVersionMax,
 		LocalID:            raft.ServerID(g.id),
@@ -72,31 +72,27 @@ func (g *Group) bootstrap() error {
 		return nil
 	}
 	store := g.config.Store
-	log := store.Log()
-	snapshots, err := store.Snapshots().List()
+	err := raft.BootstrapCluster(g.raftConfig(g.ctx, g.host.raftTimeout), store.Log(), termless{store.Stable()},
+		store.Snapshots(), wire{}, configurationOf(g.config.Bootstrap))
+	if errors.Is(err, raft.ErrCantBootstrap) {
+		return nil
+	}
+	return err
+}
+
+// termless lets a replica with a term but no log be bootstrapped, and keep that
+// term. A crash between the two writes of an earlier bootstrap leaves such a replica.
+type termless struct{ raft.StableStore }
+
+func (termless) GetUint64([]byte) (uint64, error) { return 0, nil }
+
+func (s termless) SetUint64(key []byte, value uint64) error {
+	stored, err := s.StableStore.GetUint64(key)
 	if err != nil {
 		return err
 	}
-	if last, err := log.LastIndex(); err != nil || last > 0 || len(snapshots) > 0 {
-		return err
-	}
-	// raft.BootstrapCluster writes the term first, and after a crash between the two
-	// would never write the entry.
-	entry := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(configurationOf(g.config.Bootstrap))}
-	term, err := store.Stable().GetUint64(currentTermKey)
-	if err != nil && err.Error() != "not found" {
-		return err
-	}
-	if term == 0 {
-		if err := store.Stable().SetUint64(currentTermKey, entry.Term); err != nil {
-			return err
-		}
-	}
-	return log.StoreLog(entry)
+	return s.StableStore.SetUint64(key, max(stored, value))
 }
-
-// currentTermKey is where Raft keeps its term in the stable store.
-var currentTermKey = []byte("CurrentTerm")
 
 func (g *Group) startInstance() error {
 	in := &instance{
@@ -113,7 +109,7 @@ func (g *Group) startInstance() error {
 	err := errors.New("the log cannot be read")
 	var starting sync.WaitGroup
 	starting.Go(func() { // On a goroutine of its own, which an unreadable entry ends.
-		in.raft, err = raft.NewRaft(g.raftConfig(in.ctx), &machine{g: g, in: in},
+		in.raft, err = raft.NewRaft(g.raftConfig(in.ctx, g.host.raftTimeout), &machine{g: g, in: in},
 			logStore{LogStore: store.Log(), in: in}, store.Stable(), snapshotStore{SnapshotStore: store.Snapshots(), g: g}, wire{in})
 	})
 	starting.Wait()

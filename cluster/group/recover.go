@@ -20,7 +20,7 @@ func Recover(store *replica.Store, state fsm.Machine, voters []string, logger *s
 	g := &Group{config: Config{Store: store, Machine: state}, id: store.ID(), logger: cmp.Or(logger, slog.Default())}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	defer g.cancel(nil)
-	err := raft.RecoverCluster(g.raftConfig(g.ctx), &machine{g: g}, store.Log(), store.Stable(),
+	err := raft.RecoverCluster(g.raftConfig(g.ctx, defaultPatience.raftTimeout), &machine{g: g}, store.Log(), store.Stable(),
 		snapshotStore{SnapshotStore: store.Snapshots(), g: g}, wire{}, configurationOf(voters))
 	if err = cmp.Or(g.Err(), err); err != nil {
 		return fmt.Errorf("recovering replica %s: %w", g.id, err)

@@ -6,6 +6,8 @@ import (
 	"runtime"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/warrenmq/warren/storage"
 )
 
 // logStore chooses when the leader's fsync may overlap its followers', and stops
@@ -37,7 +39,8 @@ func (s logStore) DeleteRange(first, last uint64) error {
 // goroutines clean up in deferred calls, so ending the caller is an orderly stop.
 func (s logStore) GetLog(index uint64, entry *raft.Log) error {
 	err := s.LogStore.GetLog(index, entry)
-	if !errors.Is(err, raft.ErrLogNotFound) && s.check(err) != nil {
+	// A log is closed under a former leader's replication when a snapshot replaces it.
+	if !errors.Is(err, raft.ErrLogNotFound) && !errors.Is(err, storage.ErrClosed) && s.check(err) != nil {
 		runtime.Goexit()
 	}
 	return err
@@ -70,4 +73,4 @@ func (s snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error
 	return meta, openSnapshot{ReadCloser: reader, index: meta.Index}, nil
 }
 
-func (g *Group) diskHangs() bool { return g.config.Store.Stalled() > g.host.stallLimit }
+func (g *Group) diskHangs() bool { return g.config.Store.Stalled() > g.host.diskStallLimit }

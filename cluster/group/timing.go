@@ -10,19 +10,27 @@ const (
 	pulseInterval = 200 * time.Millisecond
 	// answerFresh is how long an answer to a pulse stands for a follower's presence.
 	answerFresh = 2*pulseInterval + pulseInterval/2
-	// suspectAfter is the silence at which followers give up on a leader. It lies
-	// below raftTimeout, so that the coordinated election comes before Raft's own.
-	suspectAfter = 800 * time.Millisecond
-	// raftTimeout is Raft's heartbeat, election and lease timeout. Its timers are only the fallback.
-	raftTimeout = time.Second
+	// leaderExpiry is how long a node is taken for a group's leader after its last claim.
+	leaderExpiry = time.Second
 	// idleAppendInterval paces the empty appends from which an idle leader learns of a newer term.
 	idleAppendInterval = 2 * time.Second
-	// diskStallLimit is how long a write may hang before a leader gives way.
-	diskStallLimit = 5 * time.Second
 
 	firstRetryDelay   = 2 * time.Millisecond
 	longestRetryDelay = 200 * time.Millisecond
 )
+
+// patience holds the timeouts that can cost a leader its place.
+type patience struct {
+	// suspectAfter is the silence at which followers give up on a leader. It lies
+	// below raftTimeout, so that the coordinated election comes before Raft's own.
+	suspectAfter time.Duration
+	// raftTimeout is Raft's heartbeat, election and lease timeout. Its timers are only the fallback.
+	raftTimeout time.Duration
+	// diskStallLimit is how long a write may hang before a leader gives way.
+	diskStallLimit time.Duration
+}
+
+var defaultPatience = patience{suspectAfter: 800 * time.Millisecond, raftTimeout: time.Second, diskStallLimit: 5 * time.Second}
 
 // retrier spaces attempts ever further apart. The zero value is ready.
 type retrier struct{ delay time.Duration }

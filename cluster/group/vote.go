@@ -39,7 +39,7 @@ func (w wire) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *ra
 // canvass keeps asking for as long as an election can last, so that a voter which
 // starts meanwhile need not wait for the next one.
 func (in *instance) canvass(request *raftpb.VoteRequest) (*raftpb.VoteReply, error) {
-	ctx, cancel := context.WithTimeout(in.ctx, 2*raftTimeout)
+	ctx, cancel := context.WithTimeout(in.ctx, 2*in.g.host.raftTimeout)
 	defer cancel()
 	client := in.g.host.client(NodeOf(request.Route.To), transport.Control)
 	for retry := (retrier{}); ; {

@@ -1,0 +1,103 @@
+package group
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+)
+
+func TestTransfersUnderLoadLeaveNoOutcomeUnknown(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	var want []string
+	for round := range 9 {
+		leader, next := c.nodes[round%3], c.nodes[(round+1)%3]
+		var proposals []*Proposal
+		for i := range 3 * maxAppendEntries {
+			proposals = append(proposals, leader.Propose(fmt.Append(nil, round, i)))
+		}
+		c.must(leader.Transfer(c.ctx, next.name))
+		for _, p := range proposals {
+			if _, result, err := p.Wait(c.ctx); err == nil {
+				want = append(want, string(result))
+			} else if !errors.Is(err, ErrNotLeader) {
+				t.Fatalf("a proposal got %v", err)
+			}
+		}
+	}
+	c.converge(c.nodes...)
+	if got := c.nodes[0].contents(); !slices.Equal(got, want) {
+		t.Errorf("%d proposals succeeded, and the log holds %d", len(want), len(got))
+	}
+}
+
+func TestFailedTransfersDoNotBlockWrites(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 5, 5)
+	leader, dead, stuck := c.three()
+	dead.kill()
+	c.await("the dead node is noticed", func() bool { return !leader.member(dead.id).Online })
+	for range 2 {
+		if err := leader.Transfer(c.ctx, dead.name); !errors.Is(err, ErrNotCaughtUp) {
+			t.Errorf("to a dead node: %v", err)
+		}
+	}
+	if err := leader.Transfer(c.ctx, "elsewhere"); !errors.Is(err, ErrNotMember) {
+		t.Errorf("to a stranger: %v", err)
+	}
+	stuck.disk.syncs.shut()
+	leader.commit("x")
+	if err := leader.Transfer(c.ctx, stuck.name); err == nil {
+		t.Error("a node that cannot write took over")
+	}
+	leader.commit("y")
+}
+
+func TestAWipedReplicaReturnsOnlyUnderItsNewID(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	leader, wiped, other := c.three()
+	leader.commit("x")
+	oldID, term := wiped.id, leader.Status().Term
+	wiped.kill()
+	c.must(os.RemoveAll(wiped.dir))
+	wiped.restart()
+	if _, err := (service{host: wiped.host}).Poll(c.ctx, leader.route(oldID, term)); err == nil {
+		t.Fatal("the blank replica answered for the old one")
+	}
+
+	c.must(leader.Remove(c.ctx, oldID))
+	if err := leader.Promote(c.ctx, wiped.id); !errors.Is(err, ErrNotMember) {
+		t.Errorf("promoting a stranger: %v", err)
+	}
+	c.must(leader.AddNonvoter(c.ctx, wiped.id))
+	c.await("it has caught up", func() bool { return leader.member(wiped.id).CaughtUp && wiped.Status().CaughtUp })
+	c.must(leader.Promote(c.ctx, wiped.id))
+	other.kill()
+	index := leader.commit("y")
+	if m := leader.member(wiped.id); !m.Voter || m.Match < index {
+		t.Errorf("after entry %d the leader sees %+v", index, m)
+	}
+	c.converge(leader, wiped)
+}
+
+func TestAnAbsentReplicaIsNotPromoted(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 2, 1)
+	leader, id := c.nodes[0], c.nodes[1].open()
+	c.must(leader.AddNonvoter(c.ctx, id))
+	if err := leader.Promote(c.ctx, id); !errors.Is(err, ErrNotCaughtUp) {
+		t.Errorf("got %v", err)
+	}
+	leader.commit("x")
+}
+
+func TestALeaderThatRemovesItselfIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	old := c.nodes[0]
+	c.must(old.Remove(c.ctx, old.id))
+	c.awaitLeader(c.nodes[1:]...).commit("x")
+}
