@@ -23,7 +23,8 @@ import (
 const (
 	keyBytes = 32
 	// exchangeTimeout bounds a state exchange with a peer that may not answer.
-	exchangeTimeout = 2 * time.Second
+	exchangeTimeout  = 2 * time.Second
+	firstContactWait = 250 * time.Millisecond
 	// The library's defaults serve failure detection, which is not its job here. These wake an idle node less.
 	gossipInterval = 500 * time.Millisecond
 	probeInterval  = 2 * time.Second
@@ -58,7 +59,8 @@ type Gossip struct {
 	sought    map[string]*sought                 // by wanted address
 }
 
-// Start listens for gossip and begins to look for the wanted members.
+// Start listens for gossip and begins to look for the wanted members. Those
+// that answer promptly are known when it returns.
 func Start(config Config) (*Gossip, error) {
 	g := &Gossip{
 		config: config, clusterID: config.ClusterID,
@@ -74,6 +76,10 @@ func Start(config Config) (*Gossip, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	g.stop = stop
+	select {
+	case <-g.contactMissing(ctx):
+	case <-time.After(firstContactWait):
+	}
 	go g.search(ctx)
 	return g, nil
 }

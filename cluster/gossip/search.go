@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -30,20 +31,6 @@ type sought struct {
 func (g *Gossip) search(ctx context.Context) {
 	defer close(g.done)
 	for pause := firstSearchPause; ; pause = min(2*pause, lastSearchPause) {
-		wanted := g.config.Wanted()
-		g.mu.Lock()
-		maps.DeleteFunc(g.sought, func(addr string, _ *sought) bool { return !slices.Contains(wanted, addr) })
-		for _, addr := range wanted {
-			if g.sought[addr] == nil {
-				g.sought[addr] = &sought{}
-			}
-			if s := g.sought[addr]; !s.busy && !g.found(s) {
-				s.busy = true
-				// Close does not wait for it: a join cannot be interrupted, and ends within exchangeTimeout.
-				go g.contact(ctx, addr, s)
-			}
-		}
-		g.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return
@@ -51,7 +38,33 @@ func (g *Gossip) search(ctx context.Context) {
 			pause = firstSearchPause
 		case <-time.After(pause):
 		}
+		g.contactMissing(ctx)
 	}
+}
+
+// contactMissing returns a channel that is closed when the contacts it began are over.
+// Close does not wait for them: a join cannot be interrupted, and ends within exchangeTimeout.
+func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
+	wanted := g.config.Wanted()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	maps.DeleteFunc(g.sought, func(addr string, _ *sought) bool { return !slices.Contains(wanted, addr) })
+	var contacts sync.WaitGroup
+	for _, addr := range wanted {
+		if g.sought[addr] == nil {
+			g.sought[addr] = &sought{}
+		}
+		if s := g.sought[addr]; !s.busy && !g.found(s) {
+			s.busy = true
+			contacts.Go(func() { g.contact(ctx, addr, s) })
+		}
+	}
+	over := make(chan struct{})
+	go func() {
+		contacts.Wait()
+		close(over)
+	}()
+	return over
 }
 
 // found reports whether the address has a member that is not of another cluster.

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 )
 
@@ -26,6 +27,19 @@ type Step struct {
 	Replicas []string
 }
 
+func (s Step) String() string {
+	switch s.Action {
+	case AddShard:
+		return fmt.Sprintf("make a shard at %s on %v", s.Node, s.Replicas)
+	case SetHome:
+		return fmt.Sprintf("make %s the home of shard %d", s.Node, s.Shard)
+	case AddReplica:
+		return fmt.Sprintf("copy shard %d to %s", s.Shard, s.Node)
+	default:
+		return fmt.Sprintf("take shard %d off %s", s.Shard, s.Node)
+	}
+}
+
 // Next returns a step towards the ideal layout, if one is safe now. In that
 // layout every node has its home shards, and every shard has its number of
 // replicas: one at home, the others over as many zones as possible, and then
@@ -38,6 +52,16 @@ func Next(l Layout) (Step, bool) {
 		}
 	}
 	return Step{}, false
+}
+
+// Provided reports whether every node that is online has its home shards, and
+// every shard is founded and has been given the replicas that it can get now.
+func Provided(l Layout) bool {
+	_, homesDue := l.planHomes()
+	return !homesDue && !slices.ContainsFunc(l.Shards, func(s Shard) bool {
+		_, possible := l.bestAddition(s)
+		return !s.Founded || len(s.Replicas) < s.Size && possible
+	})
 }
 
 // NewShard returns the step that makes a shard at a home.

@@ -254,13 +254,12 @@ func (x *Announcement) GetClusterId() string {
 }
 
 type ProbeResponse struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Announcement   *Announcement          `protobuf:"bytes,1,opt,name=announcement,proto3" json:"announcement,omitempty"`
-	MetadataLeader string                 `protobuf:"bytes,2,opt,name=metadata_leader,json=metadataLeader,proto3" json:"metadata_leader,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Announcement *Announcement          `protobuf:"bytes,1,opt,name=announcement,proto3" json:"announcement,omitempty"`
 	// The groups whose replica on this node is damaged or missing.
-	LostGroups []uint64 `protobuf:"varint,3,rep,packed,name=lost_groups,json=lostGroups,proto3" json:"lost_groups,omitempty"`
+	LostGroups []uint64 `protobuf:"varint,2,rep,packed,name=lost_groups,json=lostGroups,proto3" json:"lost_groups,omitempty"`
 	// The node holds data but cannot tell which cluster's, so it is not blank.
-	Unidentified  bool `protobuf:"varint,4,opt,name=unidentified,proto3" json:"unidentified,omitempty"`
+	Unidentified  bool `protobuf:"varint,3,opt,name=unidentified,proto3" json:"unidentified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -300,13 +299,6 @@ func (x *ProbeResponse) GetAnnouncement() *Announcement {
 		return x.Announcement
 	}
 	return nil
-}
-
-func (x *ProbeResponse) GetMetadataLeader() string {
-	if x != nil {
-		return x.MetadataLeader
-	}
-	return ""
 }
 
 func (x *ProbeResponse) GetLostGroups() []uint64 {
@@ -446,10 +438,8 @@ func (x *JoinResponse) GetReason() string {
 }
 
 type RenewRequest struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
-	// Gives the lease back and ends the session.
-	Resign        bool `protobuf:"varint,2,opt,name=resign,proto3" json:"resign,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,13 +479,6 @@ func (x *RenewRequest) GetSession() uint64 {
 		return x.Session
 	}
 	return 0
-}
-
-func (x *RenewRequest) GetResign() bool {
-	if x != nil {
-		return x.Resign
-	}
-	return false
 }
 
 type RenewResponse struct {
@@ -560,6 +543,111 @@ func (x *RenewResponse) GetIndex() uint64 {
 	return 0
 }
 
+type SubmitRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command []byte                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// Answer only when every lease holder has applied it.
+	Everywhere    bool `protobuf:"varint,2,opt,name=everywhere,proto3" json:"everywhere,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitRequest) Reset() {
+	*x = SubmitRequest{}
+	mi := &file_proto_clusterpb_control_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitRequest) ProtoMessage() {}
+
+func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_clusterpb_control_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
+func (*SubmitRequest) Descriptor() ([]byte, []int) {
+	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SubmitRequest) GetCommand() []byte {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetEverywhere() bool {
+	if x != nil {
+		return x.Everywhere
+	}
+	return false
+}
+
+type SubmitResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Index         uint64                 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Result        []byte                 `protobuf:"bytes,2,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitResponse) Reset() {
+	*x = SubmitResponse{}
+	mi := &file_proto_clusterpb_control_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitResponse) ProtoMessage() {}
+
+func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_clusterpb_control_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
+func (*SubmitResponse) Descriptor() ([]byte, []int) {
+	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SubmitResponse) GetIndex() uint64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *SubmitResponse) GetResult() []byte {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 type ProgressRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Group         uint64                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
@@ -570,7 +658,7 @@ type ProgressRequest struct {
 
 func (x *ProgressRequest) Reset() {
 	*x = ProgressRequest{}
-	mi := &file_proto_clusterpb_control_proto_msgTypes[9]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +670,7 @@ func (x *ProgressRequest) String() string {
 func (*ProgressRequest) ProtoMessage() {}
 
 func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_control_proto_msgTypes[9]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +683,7 @@ func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressRequest.ProtoReflect.Descriptor instead.
 func (*ProgressRequest) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{9}
+	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ProgressRequest) GetGroup() uint64 {
@@ -624,7 +712,7 @@ type ProgressResponse struct {
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_proto_clusterpb_control_proto_msgTypes[10]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +724,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_control_proto_msgTypes[10]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +737,7 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{10}
+	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProgressResponse) GetIndex() uint64 {
@@ -676,7 +764,7 @@ type CallRequest struct {
 
 func (x *CallRequest) Reset() {
 	*x = CallRequest{}
-	mi := &file_proto_clusterpb_control_proto_msgTypes[11]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +776,7 @@ func (x *CallRequest) String() string {
 func (*CallRequest) ProtoMessage() {}
 
 func (x *CallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_control_proto_msgTypes[11]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +789,7 @@ func (x *CallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallRequest.ProtoReflect.Descriptor instead.
 func (*CallRequest) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{11}
+	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CallRequest) GetName() string {
@@ -734,7 +822,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_proto_clusterpb_control_proto_msgTypes[12]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +834,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_control_proto_msgTypes[12]
+	mi := &file_proto_clusterpb_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +847,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{12}
+	return file_proto_clusterpb_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Identity) GetNode() string {
@@ -803,13 +891,12 @@ const file_proto_clusterpb_control_proto_rawDesc = "" +
 	"\fAnnouncement\x121\n" +
 	"\aprocess\x18\x01 \x01(\v2\x17.warren.cluster.ProcessR\aprocess\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x02 \x01(\tR\tclusterId\"\xbf\x01\n" +
+	"cluster_id\x18\x02 \x01(\tR\tclusterId\"\x96\x01\n" +
 	"\rProbeResponse\x12@\n" +
-	"\fannouncement\x18\x01 \x01(\v2\x1c.warren.cluster.AnnouncementR\fannouncement\x12'\n" +
-	"\x0fmetadata_leader\x18\x02 \x01(\tR\x0emetadataLeader\x12\x1f\n" +
-	"\vlost_groups\x18\x03 \x03(\x04R\n" +
+	"\fannouncement\x18\x01 \x01(\v2\x1c.warren.cluster.AnnouncementR\fannouncement\x12\x1f\n" +
+	"\vlost_groups\x18\x02 \x03(\x04R\n" +
 	"lostGroups\x12\"\n" +
-	"\funidentified\x18\x04 \x01(\bR\funidentified\"k\n" +
+	"\funidentified\x18\x03 \x01(\bR\funidentified\"k\n" +
 	"\vJoinRequest\x12(\n" +
 	"\x04node\x18\x01 \x01(\v2\x14.warren.cluster.NodeR\x04node\x12\x14\n" +
 	"\x05blank\x18\x02 \x01(\bR\x05blank\x12\x1c\n" +
@@ -822,15 +909,22 @@ const file_proto_clusterpb_control_proto_rawDesc = "" +
 	"\x10VERDICT_ADMITTED\x10\x00\x12\x13\n" +
 	"\x0fVERDICT_REMOVED\x10\x01\x12\x1b\n" +
 	"\x17VERDICT_REPLICA_RETIRED\x10\x02\x12\x13\n" +
-	"\x0fVERDICT_REFUSED\x10\x03\"@\n" +
+	"\x0fVERDICT_REFUSED\x10\x03\"(\n" +
 	"\fRenewRequest\x12\x18\n" +
-	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
-	"\x06resign\x18\x02 \x01(\bR\x06resign\"k\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\"k\n" +
 	"\rRenewResponse\x12#\n" +
 	"\rsession_ended\x18\x01 \x01(\bR\fsessionEnded\x12\x1f\n" +
 	"\vlease_nanos\x18\x02 \x01(\x03R\n" +
 	"leaseNanos\x12\x14\n" +
-	"\x05index\x18\x03 \x01(\x04R\x05index\"F\n" +
+	"\x05index\x18\x03 \x01(\x04R\x05index\"I\n" +
+	"\rSubmitRequest\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\fR\acommand\x12\x1e\n" +
+	"\n" +
+	"everywhere\x18\x02 \x01(\bR\n" +
+	"everywhere\">\n" +
+	"\x0eSubmitResponse\x12\x14\n" +
+	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
+	"\x06result\x18\x02 \x01(\fR\x06result\"F\n" +
 	"\x0fProgressRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x1d\n" +
 	"\n" +
@@ -846,13 +940,12 @@ const file_proto_clusterpb_control_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x02 \x01(\tR\tclusterId\x12!\n" +
 	"\fformat_level\x18\x03 \x01(\rR\vformatLevel\x12\x14\n" +
-	"\x05peers\x18\x04 \x03(\tR\x05peers2J\n" +
-	"\tDiscovery\x12=\n" +
-	"\x05Probe\x12\x15.warren.cluster.Empty\x1a\x1d.warren.cluster.ProbeResponse2\x98\x03\n" +
-	"\aControl\x12A\n" +
+	"\x05peers\x18\x04 \x03(\tR\x05peers2\xe4\x03\n" +
+	"\aControl\x12=\n" +
+	"\x05Probe\x12\x15.warren.cluster.Empty\x1a\x1d.warren.cluster.ProbeResponse\x12A\n" +
 	"\x04Join\x12\x1b.warren.cluster.JoinRequest\x1a\x1c.warren.cluster.JoinResponse\x12D\n" +
-	"\x05Renew\x12\x1c.warren.cluster.RenewRequest\x1a\x1d.warren.cluster.RenewResponse\x12:\n" +
-	"\x06Submit\x12\x17.warren.cluster.Payload\x1a\x17.warren.cluster.Payload\x12;\n" +
+	"\x05Renew\x12\x1c.warren.cluster.RenewRequest\x1a\x1d.warren.cluster.RenewResponse\x12G\n" +
+	"\x06Submit\x12\x1d.warren.cluster.SubmitRequest\x1a\x1e.warren.cluster.SubmitResponse\x12;\n" +
 	"\x05Await\x12\x18.warren.cluster.Position\x1a\x18.warren.cluster.Position\x12M\n" +
 	"\bProgress\x12\x1f.warren.cluster.ProgressRequest\x1a .warren.cluster.ProgressResponse\x12<\n" +
 	"\x04Call\x12\x1b.warren.cluster.CallRequest\x1a\x17.warren.cluster.PayloadB,Z*github.com/warrenmq/warren/proto/clusterpbb\x06proto3"
@@ -870,7 +963,7 @@ func file_proto_clusterpb_control_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_clusterpb_control_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_proto_clusterpb_control_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_proto_clusterpb_control_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_proto_clusterpb_control_proto_goTypes = []any{
 	(JoinResponse_Verdict)(0), // 0: warren.cluster.JoinResponse.Verdict
 	(*Empty)(nil),             // 1: warren.cluster.Empty
@@ -882,31 +975,33 @@ var file_proto_clusterpb_control_proto_goTypes = []any{
 	(*JoinResponse)(nil),      // 7: warren.cluster.JoinResponse
 	(*RenewRequest)(nil),      // 8: warren.cluster.RenewRequest
 	(*RenewResponse)(nil),     // 9: warren.cluster.RenewResponse
-	(*ProgressRequest)(nil),   // 10: warren.cluster.ProgressRequest
-	(*ProgressResponse)(nil),  // 11: warren.cluster.ProgressResponse
-	(*CallRequest)(nil),       // 12: warren.cluster.CallRequest
-	(*Identity)(nil),          // 13: warren.cluster.Identity
-	(*Process)(nil),           // 14: warren.cluster.Process
-	(*Node)(nil),              // 15: warren.cluster.Node
+	(*SubmitRequest)(nil),     // 10: warren.cluster.SubmitRequest
+	(*SubmitResponse)(nil),    // 11: warren.cluster.SubmitResponse
+	(*ProgressRequest)(nil),   // 12: warren.cluster.ProgressRequest
+	(*ProgressResponse)(nil),  // 13: warren.cluster.ProgressResponse
+	(*CallRequest)(nil),       // 14: warren.cluster.CallRequest
+	(*Identity)(nil),          // 15: warren.cluster.Identity
+	(*Process)(nil),           // 16: warren.cluster.Process
+	(*Node)(nil),              // 17: warren.cluster.Node
 }
 var file_proto_clusterpb_control_proto_depIdxs = []int32{
-	14, // 0: warren.cluster.Announcement.process:type_name -> warren.cluster.Process
+	16, // 0: warren.cluster.Announcement.process:type_name -> warren.cluster.Process
 	4,  // 1: warren.cluster.ProbeResponse.announcement:type_name -> warren.cluster.Announcement
-	15, // 2: warren.cluster.JoinRequest.node:type_name -> warren.cluster.Node
+	17, // 2: warren.cluster.JoinRequest.node:type_name -> warren.cluster.Node
 	0,  // 3: warren.cluster.JoinResponse.verdict:type_name -> warren.cluster.JoinResponse.Verdict
-	1,  // 4: warren.cluster.Discovery.Probe:input_type -> warren.cluster.Empty
+	1,  // 4: warren.cluster.Control.Probe:input_type -> warren.cluster.Empty
 	6,  // 5: warren.cluster.Control.Join:input_type -> warren.cluster.JoinRequest
 	8,  // 6: warren.cluster.Control.Renew:input_type -> warren.cluster.RenewRequest
-	2,  // 7: warren.cluster.Control.Submit:input_type -> warren.cluster.Payload
+	10, // 7: warren.cluster.Control.Submit:input_type -> warren.cluster.SubmitRequest
 	3,  // 8: warren.cluster.Control.Await:input_type -> warren.cluster.Position
-	10, // 9: warren.cluster.Control.Progress:input_type -> warren.cluster.ProgressRequest
-	12, // 10: warren.cluster.Control.Call:input_type -> warren.cluster.CallRequest
-	5,  // 11: warren.cluster.Discovery.Probe:output_type -> warren.cluster.ProbeResponse
+	12, // 9: warren.cluster.Control.Progress:input_type -> warren.cluster.ProgressRequest
+	14, // 10: warren.cluster.Control.Call:input_type -> warren.cluster.CallRequest
+	5,  // 11: warren.cluster.Control.Probe:output_type -> warren.cluster.ProbeResponse
 	7,  // 12: warren.cluster.Control.Join:output_type -> warren.cluster.JoinResponse
 	9,  // 13: warren.cluster.Control.Renew:output_type -> warren.cluster.RenewResponse
-	2,  // 14: warren.cluster.Control.Submit:output_type -> warren.cluster.Payload
+	11, // 14: warren.cluster.Control.Submit:output_type -> warren.cluster.SubmitResponse
 	3,  // 15: warren.cluster.Control.Await:output_type -> warren.cluster.Position
-	11, // 16: warren.cluster.Control.Progress:output_type -> warren.cluster.ProgressResponse
+	13, // 16: warren.cluster.Control.Progress:output_type -> warren.cluster.ProgressResponse
 	2,  // 17: warren.cluster.Control.Call:output_type -> warren.cluster.Payload
 	11, // [11:18] is the sub-list for method output_type
 	4,  // [4:11] is the sub-list for method input_type
@@ -927,9 +1022,9 @@ func file_proto_clusterpb_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_clusterpb_control_proto_rawDesc), len(file_proto_clusterpb_control_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
-			NumServices:   2,
+			NumServices:   1,
 		},
 		GoTypes:           file_proto_clusterpb_control_proto_goTypes,
 		DependencyIndexes: file_proto_clusterpb_control_proto_depIdxs,

@@ -19,112 +19,7 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Discovery_Probe_FullMethodName = "/warren.cluster.Discovery/Probe"
-)
-
-// DiscoveryClient is the client API for Discovery service.
-//
-// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
-//
-// Discovery answers any node that holds the cluster secret, also one that belongs to no cluster yet.
-type DiscoveryClient interface {
-	Probe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ProbeResponse, error)
-}
-
-type discoveryClient struct {
-	cc grpc.ClientConnInterface
-}
-
-func NewDiscoveryClient(cc grpc.ClientConnInterface) DiscoveryClient {
-	return &discoveryClient{cc}
-}
-
-func (c *discoveryClient) Probe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ProbeResponse, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ProbeResponse)
-	err := c.cc.Invoke(ctx, Discovery_Probe_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
-}
-
-// DiscoveryServer is the server API for Discovery service.
-// All implementations must embed UnimplementedDiscoveryServer
-// for forward compatibility.
-//
-// Discovery answers any node that holds the cluster secret, also one that belongs to no cluster yet.
-type DiscoveryServer interface {
-	Probe(context.Context, *Empty) (*ProbeResponse, error)
-	mustEmbedUnimplementedDiscoveryServer()
-}
-
-// UnimplementedDiscoveryServer must be embedded to have
-// forward compatible implementations.
-//
-// NOTE: this should be embedded by value instead of pointer to avoid a nil
-// pointer dereference when methods are called.
-type UnimplementedDiscoveryServer struct{}
-
-func (UnimplementedDiscoveryServer) Probe(context.Context, *Empty) (*ProbeResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
-}
-func (UnimplementedDiscoveryServer) mustEmbedUnimplementedDiscoveryServer() {}
-func (UnimplementedDiscoveryServer) testEmbeddedByValue()                   {}
-
-// UnsafeDiscoveryServer may be embedded to opt out of forward compatibility for this service.
-// Use of this interface is not recommended, as added methods to DiscoveryServer will
-// result in compilation errors.
-type UnsafeDiscoveryServer interface {
-	mustEmbedUnimplementedDiscoveryServer()
-}
-
-func RegisterDiscoveryServer(s grpc.ServiceRegistrar, srv DiscoveryServer) {
-	// If the following call panics, it indicates UnimplementedDiscoveryServer was
-	// embedded by pointer and is nil.  This will cause panics if an
-	// unimplemented method is ever invoked, so we test this at initialization
-	// time to prevent it from happening at runtime later due to I/O.
-	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
-		t.testEmbeddedByValue()
-	}
-	s.RegisterService(&Discovery_ServiceDesc, srv)
-}
-
-func _Discovery_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Empty)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(DiscoveryServer).Probe(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: Discovery_Probe_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(DiscoveryServer).Probe(ctx, req.(*Empty))
-	}
-	return interceptor(ctx, in, info, handler)
-}
-
-// Discovery_ServiceDesc is the grpc.ServiceDesc for Discovery service.
-// It's only intended for direct use with grpc.RegisterService,
-// and not to be introspected or modified (even as a copy)
-var Discovery_ServiceDesc = grpc.ServiceDesc{
-	ServiceName: "warren.cluster.Discovery",
-	HandlerType: (*DiscoveryServer)(nil),
-	Methods: []grpc.MethodDesc{
-		{
-			MethodName: "Probe",
-			Handler:    _Discovery_Probe_Handler,
-		},
-	},
-	Streams:  []grpc.StreamDesc{},
-	Metadata: "proto/clusterpb/control.proto",
-}
-
-const (
+	Control_Probe_FullMethodName    = "/warren.cluster.Control/Probe"
 	Control_Join_FullMethodName     = "/warren.cluster.Control/Join"
 	Control_Renew_FullMethodName    = "/warren.cluster.Control/Renew"
 	Control_Submit_FullMethodName   = "/warren.cluster.Control/Submit"
@@ -139,10 +34,12 @@ const (
 //
 // Control is how the members of a cluster coordinate.
 type ControlClient interface {
+	// Probe asks who a process is. Gossip may be out of date.
+	Probe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ProbeResponse, error)
 	// These three go to the metadata leader. Any other node answers FAILED_PRECONDITION.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error)
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
-	Submit(ctx context.Context, in *Payload, opts ...grpc.CallOption) (*Payload, error)
+	Submit(ctx context.Context, in *SubmitRequest, opts ...grpc.CallOption) (*SubmitResponse, error)
 	// Await returns once the callee has applied the metadata up to an index.
 	Await(ctx context.Context, in *Position, opts ...grpc.CallOption) (*Position, error)
 	// Progress asks a group's leader where a replica stands.
@@ -156,6 +53,16 @@ type controlClient struct {
 
 func NewControlClient(cc grpc.ClientConnInterface) ControlClient {
 	return &controlClient{cc}
+}
+
+func (c *controlClient) Probe(ctx context.Context, in *Empty, opts ...grpc.CallOption) (*ProbeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProbeResponse)
+	err := c.cc.Invoke(ctx, Control_Probe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *controlClient) Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*JoinResponse, error) {
@@ -178,9 +85,9 @@ func (c *controlClient) Renew(ctx context.Context, in *RenewRequest, opts ...grp
 	return out, nil
 }
 
-func (c *controlClient) Submit(ctx context.Context, in *Payload, opts ...grpc.CallOption) (*Payload, error) {
+func (c *controlClient) Submit(ctx context.Context, in *SubmitRequest, opts ...grpc.CallOption) (*SubmitResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(Payload)
+	out := new(SubmitResponse)
 	err := c.cc.Invoke(ctx, Control_Submit_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -224,10 +131,12 @@ func (c *controlClient) Call(ctx context.Context, in *CallRequest, opts ...grpc.
 //
 // Control is how the members of a cluster coordinate.
 type ControlServer interface {
+	// Probe asks who a process is. Gossip may be out of date.
+	Probe(context.Context, *Empty) (*ProbeResponse, error)
 	// These three go to the metadata leader. Any other node answers FAILED_PRECONDITION.
 	Join(context.Context, *JoinRequest) (*JoinResponse, error)
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
-	Submit(context.Context, *Payload) (*Payload, error)
+	Submit(context.Context, *SubmitRequest) (*SubmitResponse, error)
 	// Await returns once the callee has applied the metadata up to an index.
 	Await(context.Context, *Position) (*Position, error)
 	// Progress asks a group's leader where a replica stands.
@@ -243,13 +152,16 @@ type ControlServer interface {
 // pointer dereference when methods are called.
 type UnimplementedControlServer struct{}
 
+func (UnimplementedControlServer) Probe(context.Context, *Empty) (*ProbeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Probe not implemented")
+}
 func (UnimplementedControlServer) Join(context.Context, *JoinRequest) (*JoinResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Join not implemented")
 }
 func (UnimplementedControlServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
 }
-func (UnimplementedControlServer) Submit(context.Context, *Payload) (*Payload, error) {
+func (UnimplementedControlServer) Submit(context.Context, *SubmitRequest) (*SubmitResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Submit not implemented")
 }
 func (UnimplementedControlServer) Await(context.Context, *Position) (*Position, error) {
@@ -280,6 +192,24 @@ func RegisterControlServer(s grpc.ServiceRegistrar, srv ControlServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&Control_ServiceDesc, srv)
+}
+
+func _Control_Probe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Empty)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ControlServer).Probe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Control_Probe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ControlServer).Probe(ctx, req.(*Empty))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _Control_Join_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -319,7 +249,7 @@ func _Control_Renew_Handler(srv interface{}, ctx context.Context, dec func(inter
 }
 
 func _Control_Submit_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(Payload)
+	in := new(SubmitRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -331,7 +261,7 @@ func _Control_Submit_Handler(srv interface{}, ctx context.Context, dec func(inte
 		FullMethod: Control_Submit_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(ControlServer).Submit(ctx, req.(*Payload))
+		return srv.(ControlServer).Submit(ctx, req.(*SubmitRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -397,6 +327,10 @@ var Control_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "warren.cluster.Control",
 	HandlerType: (*ControlServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Probe",
+			Handler:    _Control_Probe_Handler,
+		},
 		{
 			MethodName: "Join",
 			Handler:    _Control_Join_Handler,

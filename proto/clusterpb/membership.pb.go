@@ -409,68 +409,6 @@ func (x *Shard) GetFounders() []string {
 	return nil
 }
 
-// Request names a command so that it takes effect once however often it is sent.
-type Request struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
-	Number  uint64                 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
-	// The sender waits for no request below this number any more.
-	Floor         uint64 `protobuf:"varint,3,opt,name=floor,proto3" json:"floor,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Request) Reset() {
-	*x = Request{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Request) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Request) ProtoMessage() {}
-
-func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Request.ProtoReflect.Descriptor instead.
-func (*Request) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Request) GetSession() uint64 {
-	if x != nil {
-		return x.Session
-	}
-	return 0
-}
-
-func (x *Request) GetNumber() uint64 {
-	if x != nil {
-		return x.Number
-	}
-	return 0
-}
-
-func (x *Request) GetFloor() uint64 {
-	if x != nil {
-		return x.Floor
-	}
-	return 0
-}
-
 // MembershipCommand changes nodes, sessions or shards. Each may be applied twice.
 type MembershipCommand struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -496,7 +434,7 @@ type MembershipCommand struct {
 
 func (x *MembershipCommand) Reset() {
 	*x = MembershipCommand{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[6]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +446,7 @@ func (x *MembershipCommand) String() string {
 func (*MembershipCommand) ProtoMessage() {}
 
 func (x *MembershipCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[6]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +459,7 @@ func (x *MembershipCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembershipCommand.ProtoReflect.Descriptor instead.
 func (*MembershipCommand) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{6}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MembershipCommand) GetChange() isMembershipCommand_Change {
@@ -742,7 +680,7 @@ type Found struct {
 
 func (x *Found) Reset() {
 	*x = Found{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[7]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +692,7 @@ func (x *Found) String() string {
 func (*Found) ProtoMessage() {}
 
 func (x *Found) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[7]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +705,7 @@ func (x *Found) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Found.ProtoReflect.Descriptor instead.
 func (*Found) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{7}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Found) GetFounders() uint32 {
@@ -789,7 +727,7 @@ type Register struct {
 
 func (x *Register) Reset() {
 	*x = Register{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[8]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +739,7 @@ func (x *Register) String() string {
 func (*Register) ProtoMessage() {}
 
 func (x *Register) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[8]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +752,7 @@ func (x *Register) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Register.ProtoReflect.Descriptor instead.
 func (*Register) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{8}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Register) GetNode() *Node {
@@ -841,7 +779,7 @@ type SetCondition struct {
 
 func (x *SetCondition) Reset() {
 	*x = SetCondition{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[9]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +791,7 @@ func (x *SetCondition) String() string {
 func (*SetCondition) ProtoMessage() {}
 
 func (x *SetCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[9]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +804,7 @@ func (x *SetCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetCondition.ProtoReflect.Descriptor instead.
 func (*SetCondition) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{9}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SetCondition) GetSession() uint64 {
@@ -896,7 +834,7 @@ type AddShard struct {
 
 func (x *AddShard) Reset() {
 	*x = AddShard{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[10]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +846,7 @@ func (x *AddShard) String() string {
 func (*AddShard) ProtoMessage() {}
 
 func (x *AddShard) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[10]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +859,7 @@ func (x *AddShard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddShard.ProtoReflect.Descriptor instead.
 func (*AddShard) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{10}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AddShard) GetHome() string {
@@ -962,7 +900,7 @@ type ShardNode struct {
 
 func (x *ShardNode) Reset() {
 	*x = ShardNode{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[11]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -974,7 +912,7 @@ func (x *ShardNode) String() string {
 func (*ShardNode) ProtoMessage() {}
 
 func (x *ShardNode) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[11]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -987,7 +925,7 @@ func (x *ShardNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardNode.ProtoReflect.Descriptor instead.
 func (*ShardNode) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{11}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ShardNode) GetShard() uint64 {
@@ -1016,7 +954,7 @@ type ClaimReplica struct {
 
 func (x *ClaimReplica) Reset() {
 	*x = ClaimReplica{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[12]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1028,7 +966,7 @@ func (x *ClaimReplica) String() string {
 func (*ClaimReplica) ProtoMessage() {}
 
 func (x *ClaimReplica) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[12]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1041,7 +979,7 @@ func (x *ClaimReplica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimReplica.ProtoReflect.Descriptor instead.
 func (*ClaimReplica) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{12}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ClaimReplica) GetShard() uint64 {
@@ -1077,7 +1015,7 @@ type ReportMembers struct {
 
 func (x *ReportMembers) Reset() {
 	*x = ReportMembers{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[13]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1027,7 @@ func (x *ReportMembers) String() string {
 func (*ReportMembers) ProtoMessage() {}
 
 func (x *ReportMembers) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[13]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1040,7 @@ func (x *ReportMembers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportMembers.ProtoReflect.Descriptor instead.
 func (*ReportMembers) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{13}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportMembers) GetShard() uint64 {
@@ -1142,7 +1080,7 @@ type Recover struct {
 
 func (x *Recover) Reset() {
 	*x = Recover{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[14]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1092,7 @@ func (x *Recover) String() string {
 func (*Recover) ProtoMessage() {}
 
 func (x *Recover) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[14]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1105,7 @@ func (x *Recover) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recover.ProtoReflect.Descriptor instead.
 func (*Recover) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{14}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Recover) GetNodes() []string {
@@ -1206,14 +1144,13 @@ type MembershipSnapshot struct {
 	LastShard     uint64                 `protobuf:"varint,4,opt,name=last_shard,json=lastShard,proto3" json:"last_shard,omitempty"`
 	Nodes         []*Node                `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Shards        []*Shard               `protobuf:"bytes,6,rep,name=shards,proto3" json:"shards,omitempty"`
-	Answers       []*Answers             `protobuf:"bytes,7,rep,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MembershipSnapshot) Reset() {
 	*x = MembershipSnapshot{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[15]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1162,7 @@ func (x *MembershipSnapshot) String() string {
 func (*MembershipSnapshot) ProtoMessage() {}
 
 func (x *MembershipSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[15]
+	mi := &file_proto_clusterpb_membership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1175,7 @@ func (x *MembershipSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembershipSnapshot.ProtoReflect.Descriptor instead.
 func (*MembershipSnapshot) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{15}
+	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MembershipSnapshot) GetFounders() uint32 {
@@ -1283,74 +1220,6 @@ func (x *MembershipSnapshot) GetShards() []*Shard {
 	return nil
 }
 
-func (x *MembershipSnapshot) GetAnswers() []*Answers {
-	if x != nil {
-		return x.Answers
-	}
-	return nil
-}
-
-// Answers holds the results that a session may still ask for again.
-type Answers struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
-	Floor         uint64                 `protobuf:"varint,2,opt,name=floor,proto3" json:"floor,omitempty"`
-	Results       map[uint64][]byte      `protobuf:"bytes,3,rep,name=results,proto3" json:"results,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Answers) Reset() {
-	*x = Answers{}
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[16]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Answers) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Answers) ProtoMessage() {}
-
-func (x *Answers) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_clusterpb_membership_proto_msgTypes[16]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Answers.ProtoReflect.Descriptor instead.
-func (*Answers) Descriptor() ([]byte, []int) {
-	return file_proto_clusterpb_membership_proto_rawDescGZIP(), []int{16}
-}
-
-func (x *Answers) GetSession() uint64 {
-	if x != nil {
-		return x.Session
-	}
-	return 0
-}
-
-func (x *Answers) GetFloor() uint64 {
-	if x != nil {
-		return x.Floor
-	}
-	return 0
-}
-
-func (x *Answers) GetResults() map[uint64][]byte {
-	if x != nil {
-		return x.Results
-	}
-	return nil
-}
-
 var File_proto_clusterpb_membership_proto protoreflect.FileDescriptor
 
 const file_proto_clusterpb_membership_proto_rawDesc = "" +
@@ -1387,11 +1256,7 @@ const file_proto_clusterpb_membership_proto_rawDesc = "" +
 	"\x04home\x18\x02 \x01(\tR\x04home\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\rR\x04size\x123\n" +
 	"\breplicas\x18\x04 \x03(\v2\x17.warren.cluster.ReplicaR\breplicas\x12\x1a\n" +
-	"\bfounders\x18\x05 \x03(\tR\bfounders\"Q\n" +
-	"\aRequest\x12\x18\n" +
-	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\x04R\x06number\x12\x14\n" +
-	"\x05floor\x18\x03 \x01(\x04R\x05floor\"\xd3\x05\n" +
+	"\bfounders\x18\x05 \x03(\tR\bfounders\"\xd3\x05\n" +
 	"\x11MembershipCommand\x12-\n" +
 	"\x05found\x18\x01 \x01(\v2\x15.warren.cluster.FoundH\x00R\x05found\x126\n" +
 	"\bregister\x18\x02 \x01(\v2\x18.warren.cluster.RegisterH\x00R\bregister\x12!\n" +
@@ -1439,7 +1304,7 @@ const file_proto_clusterpb_membership_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x128\n" +
 	"\breplicas\x18\x02 \x03(\v2\x1c.warren.cluster.ClaimReplicaR\breplicas\x128\n" +
 	"\bmetadata\x18\x03 \x01(\v2\x1c.warren.cluster.ClaimReplicaR\bmetadata\x12\x12\n" +
-	"\x04leap\x18\x04 \x01(\x04R\x04leap\"\xa3\x02\n" +
+	"\x04leap\x18\x04 \x01(\x04R\x04leap\"\xf0\x01\n" +
 	"\x12MembershipSnapshot\x12\x1a\n" +
 	"\bfounders\x18\x01 \x01(\rR\bfounders\x12!\n" +
 	"\fformat_level\x18\x02 \x01(\rR\vformatLevel\x12!\n" +
@@ -1447,15 +1312,7 @@ const file_proto_clusterpb_membership_proto_rawDesc = "" +
 	"\n" +
 	"last_shard\x18\x04 \x01(\x04R\tlastShard\x12*\n" +
 	"\x05nodes\x18\x05 \x03(\v2\x14.warren.cluster.NodeR\x05nodes\x12-\n" +
-	"\x06shards\x18\x06 \x03(\v2\x15.warren.cluster.ShardR\x06shards\x121\n" +
-	"\aanswers\x18\a \x03(\v2\x17.warren.cluster.AnswersR\aanswers\"\xb5\x01\n" +
-	"\aAnswers\x12\x18\n" +
-	"\asession\x18\x01 \x01(\x04R\asession\x12\x14\n" +
-	"\x05floor\x18\x02 \x01(\x04R\x05floor\x12>\n" +
-	"\aresults\x18\x03 \x03(\v2$.warren.cluster.Answers.ResultsEntryR\aresults\x1a:\n" +
-	"\fResultsEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\x04R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01B,Z*github.com/warrenmq/warren/proto/clusterpbb\x06proto3"
+	"\x06shards\x18\x06 \x03(\v2\x15.warren.cluster.ShardR\x06shardsB,Z*github.com/warrenmq/warren/proto/clusterpbb\x06proto3"
 
 var (
 	file_proto_clusterpb_membership_proto_rawDescOnce sync.Once
@@ -1469,54 +1326,49 @@ func file_proto_clusterpb_membership_proto_rawDescGZIP() []byte {
 	return file_proto_clusterpb_membership_proto_rawDescData
 }
 
-var file_proto_clusterpb_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_proto_clusterpb_membership_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_proto_clusterpb_membership_proto_goTypes = []any{
 	(*Process)(nil),            // 0: warren.cluster.Process
 	(*Node)(nil),               // 1: warren.cluster.Node
 	(*Condition)(nil),          // 2: warren.cluster.Condition
 	(*Replica)(nil),            // 3: warren.cluster.Replica
 	(*Shard)(nil),              // 4: warren.cluster.Shard
-	(*Request)(nil),            // 5: warren.cluster.Request
-	(*MembershipCommand)(nil),  // 6: warren.cluster.MembershipCommand
-	(*Found)(nil),              // 7: warren.cluster.Found
-	(*Register)(nil),           // 8: warren.cluster.Register
-	(*SetCondition)(nil),       // 9: warren.cluster.SetCondition
-	(*AddShard)(nil),           // 10: warren.cluster.AddShard
-	(*ShardNode)(nil),          // 11: warren.cluster.ShardNode
-	(*ClaimReplica)(nil),       // 12: warren.cluster.ClaimReplica
-	(*ReportMembers)(nil),      // 13: warren.cluster.ReportMembers
-	(*Recover)(nil),            // 14: warren.cluster.Recover
-	(*MembershipSnapshot)(nil), // 15: warren.cluster.MembershipSnapshot
-	(*Answers)(nil),            // 16: warren.cluster.Answers
-	nil,                        // 17: warren.cluster.Answers.ResultsEntry
+	(*MembershipCommand)(nil),  // 5: warren.cluster.MembershipCommand
+	(*Found)(nil),              // 6: warren.cluster.Found
+	(*Register)(nil),           // 7: warren.cluster.Register
+	(*SetCondition)(nil),       // 8: warren.cluster.SetCondition
+	(*AddShard)(nil),           // 9: warren.cluster.AddShard
+	(*ShardNode)(nil),          // 10: warren.cluster.ShardNode
+	(*ClaimReplica)(nil),       // 11: warren.cluster.ClaimReplica
+	(*ReportMembers)(nil),      // 12: warren.cluster.ReportMembers
+	(*Recover)(nil),            // 13: warren.cluster.Recover
+	(*MembershipSnapshot)(nil), // 14: warren.cluster.MembershipSnapshot
 }
 var file_proto_clusterpb_membership_proto_depIdxs = []int32{
 	0,  // 0: warren.cluster.Node.process:type_name -> warren.cluster.Process
 	2,  // 1: warren.cluster.Node.condition:type_name -> warren.cluster.Condition
 	3,  // 2: warren.cluster.Shard.replicas:type_name -> warren.cluster.Replica
-	7,  // 3: warren.cluster.MembershipCommand.found:type_name -> warren.cluster.Found
-	8,  // 4: warren.cluster.MembershipCommand.register:type_name -> warren.cluster.Register
-	9,  // 5: warren.cluster.MembershipCommand.set_condition:type_name -> warren.cluster.SetCondition
-	10, // 6: warren.cluster.MembershipCommand.add_shard:type_name -> warren.cluster.AddShard
-	11, // 7: warren.cluster.MembershipCommand.set_home:type_name -> warren.cluster.ShardNode
-	11, // 8: warren.cluster.MembershipCommand.add_replica:type_name -> warren.cluster.ShardNode
-	11, // 9: warren.cluster.MembershipCommand.retire_replica:type_name -> warren.cluster.ShardNode
-	12, // 10: warren.cluster.MembershipCommand.claim_replica:type_name -> warren.cluster.ClaimReplica
-	13, // 11: warren.cluster.MembershipCommand.report_members:type_name -> warren.cluster.ReportMembers
-	14, // 12: warren.cluster.MembershipCommand.recover:type_name -> warren.cluster.Recover
+	6,  // 3: warren.cluster.MembershipCommand.found:type_name -> warren.cluster.Found
+	7,  // 4: warren.cluster.MembershipCommand.register:type_name -> warren.cluster.Register
+	8,  // 5: warren.cluster.MembershipCommand.set_condition:type_name -> warren.cluster.SetCondition
+	9,  // 6: warren.cluster.MembershipCommand.add_shard:type_name -> warren.cluster.AddShard
+	10, // 7: warren.cluster.MembershipCommand.set_home:type_name -> warren.cluster.ShardNode
+	10, // 8: warren.cluster.MembershipCommand.add_replica:type_name -> warren.cluster.ShardNode
+	10, // 9: warren.cluster.MembershipCommand.retire_replica:type_name -> warren.cluster.ShardNode
+	11, // 10: warren.cluster.MembershipCommand.claim_replica:type_name -> warren.cluster.ClaimReplica
+	12, // 11: warren.cluster.MembershipCommand.report_members:type_name -> warren.cluster.ReportMembers
+	13, // 12: warren.cluster.MembershipCommand.recover:type_name -> warren.cluster.Recover
 	1,  // 13: warren.cluster.Register.node:type_name -> warren.cluster.Node
 	2,  // 14: warren.cluster.SetCondition.condition:type_name -> warren.cluster.Condition
-	12, // 15: warren.cluster.Recover.replicas:type_name -> warren.cluster.ClaimReplica
-	12, // 16: warren.cluster.Recover.metadata:type_name -> warren.cluster.ClaimReplica
+	11, // 15: warren.cluster.Recover.replicas:type_name -> warren.cluster.ClaimReplica
+	11, // 16: warren.cluster.Recover.metadata:type_name -> warren.cluster.ClaimReplica
 	1,  // 17: warren.cluster.MembershipSnapshot.nodes:type_name -> warren.cluster.Node
 	4,  // 18: warren.cluster.MembershipSnapshot.shards:type_name -> warren.cluster.Shard
-	16, // 19: warren.cluster.MembershipSnapshot.answers:type_name -> warren.cluster.Answers
-	17, // 20: warren.cluster.Answers.results:type_name -> warren.cluster.Answers.ResultsEntry
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_proto_clusterpb_membership_proto_init() }
@@ -1524,7 +1376,7 @@ func file_proto_clusterpb_membership_proto_init() {
 	if File_proto_clusterpb_membership_proto != nil {
 		return
 	}
-	file_proto_clusterpb_membership_proto_msgTypes[6].OneofWrappers = []any{
+	file_proto_clusterpb_membership_proto_msgTypes[5].OneofWrappers = []any{
 		(*MembershipCommand_Found)(nil),
 		(*MembershipCommand_Register)(nil),
 		(*MembershipCommand_EndSession)(nil),
@@ -1545,7 +1397,7 @@ func file_proto_clusterpb_membership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_clusterpb_membership_proto_rawDesc), len(file_proto_clusterpb_membership_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
