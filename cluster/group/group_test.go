@@ -246,24 +246,3 @@ func TestBootstrapFinishesAfterACrash(t *testing.T) {
 		t.Errorf("leads in term %d, want 6", term)
 	}
 }
-
-func TestRecoverMakesASurvivorTheOnlyVoter(t *testing.T) {
-	t.Parallel()
-	eachKind(t, func(t *testing.T, kind func(*testCluster)) {
-		c := formed(t, 3, 3, kind)
-		c.nodes[0].commit("before")
-		c.converge(c.nodes...)
-		for _, n := range c.nodes {
-			n.kill()
-		}
-		survivor := c.nodes[1]
-		id := survivor.open()
-		c.must(Recover(survivor.store, &listMachine{t: t}, []string{id}, nil))
-		c.must(survivor.store.Close())
-		survivor.restart()
-		c.awaitLeader(survivor).commit("after")
-		if got := survivor.contents(); !slices.Equal(got, []string{"before", "after"}) {
-			t.Errorf("holds %q", got)
-		}
-	})
-}

@@ -40,13 +40,13 @@ type instance struct {
 	roleChanged, heartbeat, doubt, snapshotDue chan struct{}
 }
 
-func (g *Group) raftConfig(ctx context.Context, raftTimeout time.Duration) *raft.Config {
+func (g *Group) raftConfig(ctx context.Context) *raft.Config {
 	return &raft.Config{
 		ProtocolVersion:    raft.ProtocolVersionMax,
 		LocalID:            raft.ServerID(g.id),
-		HeartbeatTimeout:   raftTimeout,
-		ElectionTimeout:    raftTimeout,
-		LeaderLeaseTimeout: raftTimeout,
+		HeartbeatTimeout:   g.host.raftTimeout,
+		ElectionTimeout:    g.host.raftTimeout,
+		LeaderLeaseTimeout: g.host.raftTimeout,
 		CommitTimeout:      idleAppendInterval,
 		MaxAppendEntries:   maxAppendEntries,
 		BatchApplyCh:       true,
@@ -72,7 +72,7 @@ func (g *Group) bootstrap() error {
 		return nil
 	}
 	store := g.config.Store
-	err := raft.BootstrapCluster(g.raftConfig(g.ctx, g.host.raftTimeout), store.Log(), termless{store.Stable()},
+	err := raft.BootstrapCluster(g.raftConfig(g.ctx), store.Log(), termless{store.Stable()},
 		store.Snapshots(), wire{}, configurationOf(g.config.Bootstrap))
 	if errors.Is(err, raft.ErrCantBootstrap) {
 		return nil
@@ -109,7 +109,7 @@ func (g *Group) startInstance() error {
 	err := errors.New("the log cannot be read")
 	var starting sync.WaitGroup
 	starting.Go(func() { // On a goroutine of its own, which an unreadable entry ends.
-		in.raft, err = raft.NewRaft(g.raftConfig(in.ctx, g.host.raftTimeout), &machine{g: g, in: in},
+		in.raft, err = raft.NewRaft(g.raftConfig(in.ctx), &machine{g: g, in: in},
 			logStore{LogStore: store.Log(), in: in}, store.Stable(), snapshotStore{SnapshotStore: store.Snapshots(), g: g}, wire{in})
 	})
 	starting.Wait()

@@ -19,7 +19,7 @@ const snapshotRetryDelay = time.Second
 // instance, so whatever it has already been given is skipped.
 type machine struct {
 	g  *Group
-	in *instance // Nil during recovery.
+	in *instance
 	// fed is the index at which this instance believes the machine to be.
 	fed uint64
 }
