@@ -24,6 +24,8 @@ type exchange struct {
 	matcher  routing.Matcher[*destination]
 	outgoing []*binding
 	policy   policyCache
+	// everyKey is set for the types that route by the CC and BCC keys too.
+	everyKey bool
 }
 
 func builtinExchanges(vhost string) []*metapb.Exchange {
@@ -81,7 +83,7 @@ func (s *state) declareExchange(record *metapb.Exchange) *metapb.Result {
 	if err := s.addExchange(v, record); err != nil {
 		return refuse(metapb.Status_STATUS_INVALID, "%v", err)
 	}
-	record.HoldingQueue = 0
+	record.Created, record.HoldingQueue = s.index, 0
 	if record.Type == Delayed {
 		// The queue is durable so that it goes only with its exchange.
 		holding := &metapb.Queue{Name: record.Name, Shard: record.HoldingShard, Durable: true, Holding: true}
@@ -96,7 +98,8 @@ func (s *state) addExchange(v *vhost, record *metapb.Exchange) error {
 	if err != nil {
 		return err
 	}
-	e := &exchange{record: record, vhost: v, matcher: matcher}
+	kind := RoutingType(record)
+	e := &exchange{record: record, vhost: v, matcher: matcher, everyKey: kind == routing.Direct || kind == routing.Topic}
 	e.exchange = e
 	put(s, v.exchanges, record.Name, e)
 	return nil

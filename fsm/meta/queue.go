@@ -133,6 +133,13 @@ func (m *Machine) QueueByID(id uint64) *metapb.Queue {
 	return m.queuesByID[id].getRecord()
 }
 
+// QueueDeleted reports whether a queue is gone for good, rather than not yet known here.
+func (m *Machine) QueueDeleted(id uint64) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return id <= m.lastQueueID && m.queuesByID[id] == nil
+}
+
 func (q *queue) getRecord() *metapb.Queue {
 	if q == nil {
 		return nil

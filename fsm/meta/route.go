@@ -125,6 +125,9 @@ func (t *Targets) follow(e *exchange, keys [][]byte) {
 	t.matches = t.matches[:0]
 	for _, key := range keys {
 		t.matches = e.matcher.Match(key, &t.content, t.matches)
+		if !e.everyKey {
+			break
+		}
 	}
 	for _, d := range t.matches {
 		if d.queue != nil {

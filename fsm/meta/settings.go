@@ -37,12 +37,6 @@ var Retries = map[string]shardpb.Retry{
 type Settings struct {
 	InForce
 	Config *shardpb.QueueConfig
-	// DeadLetterExchange holds when Config.DeadLetter is set. The dead letters of
-	// a holding queue are its due messages, and go through RouteDue instead.
-	DeadLetterExchange string
-	// DeadLetterKey replaces a dead letter's routing keys, if HasDeadLetterKey.
-	DeadLetterKey    string
-	HasDeadLetterKey bool
 
 	// Each of these is zero when it is left to the server's default.
 	ConsumerTimeout time.Duration
@@ -73,7 +67,9 @@ func (q *queue) subject() subject { return subject{q.record, q.vhost.policies, &
 func (s subject) settings() Settings {
 	q := s.record
 	if q.Holding {
-		return Settings{Config: &shardpb.QueueConfig{Id: q.Id, DeadLetter: true}}
+		// Its messages are due when they expire, and then leave as dead letters.
+		route := &shardpb.DeadLetterRoute{Vhost: []byte(q.Vhost), Exchange: []byte(q.Name), Delayed: true}
+		return Settings{Config: &shardpb.QueueConfig{Id: q.Id, DeadLetter: true, DeadLetterRoute: route}}
 	}
 	kind := ApplyToClassicQueues
 	if q.Type == metapb.QueueType_QUEUE_TYPE_QUORUM {
@@ -81,8 +77,6 @@ func (s subject) settings() Settings {
 	}
 	from := sources{s.cache.match(s.policies, kind, q.Name), q.Arguments}
 	settings := Settings{InForce: from.policies, Config: from.config(q)}
-	settings.DeadLetterExchange, _ = from.argumentFirst("dead-letter-exchange").AsText()
-	settings.DeadLetterKey, settings.HasDeadLetterKey = from.argumentFirst("dead-letter-routing-key").AsText()
 	timeoutMs := min(from.stricter("consumer-timeout").GetInteger(), math.MaxInt64/int64(time.Millisecond))
 	settings.ConsumerTimeout = time.Duration(timeoutMs) * time.Millisecond
 	settings.Locator, _ = cmp.Or(from.policyFirst("queue-leader-locator"), from.policyFirst("queue-master-locator")).AsText()
@@ -119,7 +113,7 @@ func (s sources) limit(key string) *int64 {
 
 // config follows RabbitMQ in whether the argument or the policy has the say.
 func (s sources) config(q *metapb.Queue) *shardpb.QueueConfig {
-	_, deadLetter := s.argumentFirst("dead-letter-exchange").AsText()
+	route := s.deadLetterRoute(q)
 	config := &shardpb.QueueConfig{
 		Id:                   q.Id,
 		Quorum:               q.Type == metapb.QueueType_QUEUE_TYPE_QUORUM,
@@ -129,7 +123,8 @@ func (s sources) config(q *metapb.Queue) *shardpb.QueueConfig {
 		MaxLength:            s.limit("max-length"),
 		MaxLengthBytes:       s.limit("max-length-bytes"),
 		Overflow:             Overflows[string(s.argumentFirst("overflow").GetText())],
-		DeadLetter:           deadLetter,
+		DeadLetter:           route != nil,
+		DeadLetterRoute:      route,
 		MaxPriority:          uint32(min(max(s.argument("max-priority").GetInteger(), 0), MaxPriority)),
 		Lazy:                 string(s.argumentFirst("queue-mode").GetText()) == "lazy",
 		DeliveryLimit:        s.limit("delivery-limit"),
@@ -141,9 +136,21 @@ func (s sources) config(q *metapb.Queue) *shardpb.QueueConfig {
 	}
 	if config.Quorum {
 		config.Overflow = Overflows[string(s.policyFirst("overflow").GetText())]
-		if config.DeliveryLimit == nil && deadLetter {
+		if config.DeliveryLimit == nil && config.DeadLetter {
 			config.DeliveryLimit = new(int64(defaultDeliveryLimit))
 		}
 	}
 	return config
+}
+
+func (s sources) deadLetterRoute(q *metapb.Queue) *shardpb.DeadLetterRoute {
+	exchange, ok := s.argumentFirst("dead-letter-exchange").AsText()
+	if !ok {
+		return nil
+	}
+	route := &shardpb.DeadLetterRoute{Vhost: []byte(q.Vhost), Queue: []byte(q.Name), Exchange: []byte(exchange)}
+	if key, ok := s.argumentFirst("dead-letter-routing-key").AsText(); ok {
+		route.RoutingKey = append([]byte{}, key...) // not nil, even if empty
+	}
+	return route
 }

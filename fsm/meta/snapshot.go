@@ -2,6 +2,7 @@ package meta
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/warrenmq/warren/fsm"
 	"github.com/warrenmq/warren/proto/metapb"
@@ -150,6 +152,19 @@ func (m *Machine) Restore(index uint64, r io.Reader) error {
 	m.membership.Restore(header.Membership)
 	m.announce()
 	return nil
+}
+
+// Rehearse returns what a command would give, by running it on a copy of the state.
+func (m *Machine) Rehearse(command *metapb.Command) (*metapb.Result, error) {
+	var saved bytes.Buffer
+	if err := m.Snapshot().Write(&saved); err != nil {
+		return nil, err
+	}
+	rehearsal := New()
+	if err := rehearsal.Restore(m.Index()+1, &saved); err != nil {
+		return nil, err
+	}
+	return rehearsal.run(proto.CloneOf(command)), nil
 }
 
 func (s *state) restore(record *metapb.SnapshotRecord) error {

@@ -405,8 +405,10 @@ type Exchange struct {
 	Arguments  *Table                 `protobuf:"bytes,7,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	// Where a delayed-message exchange keeps its messages. The declarer picks
 	// the shard and the machine numbers the queue.
-	HoldingShard  uint64 `protobuf:"varint,8,opt,name=holding_shard,json=holdingShard,proto3" json:"holding_shard,omitempty"`
-	HoldingQueue  uint64 `protobuf:"varint,9,opt,name=holding_queue,json=holdingQueue,proto3" json:"holding_queue,omitempty"`
+	HoldingShard uint64 `protobuf:"varint,8,opt,name=holding_shard,json=holdingShard,proto3" json:"holding_shard,omitempty"`
+	HoldingQueue uint64 `protobuf:"varint,9,opt,name=holding_queue,json=holdingQueue,proto3" json:"holding_queue,omitempty"`
+	// The index that made it.
+	Created       uint64 `protobuf:"varint,10,opt,name=created,proto3" json:"created,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -500,6 +502,13 @@ func (x *Exchange) GetHoldingShard() uint64 {
 func (x *Exchange) GetHoldingQueue() uint64 {
 	if x != nil {
 		return x.HoldingQueue
+	}
+	return 0
+}
+
+func (x *Exchange) GetCreated() uint64 {
+	if x != nil {
+		return x.Created
 	}
 	return 0
 }
@@ -955,7 +964,7 @@ const file_proto_metapb_records_proto_rawDesc = "" +
 	"\x05vhost\x18\x02 \x01(\tR\x05vhost\x12\x1a\n" +
 	"\bexchange\x18\x03 \x01(\tR\bexchange\x12\x14\n" +
 	"\x05write\x18\x04 \x01(\tR\x05write\x12\x12\n" +
-	"\x04read\x18\x05 \x01(\tR\x04read\"\x9b\x02\n" +
+	"\x04read\x18\x05 \x01(\tR\x04read\"\xb5\x02\n" +
 	"\bExchange\x12\x14\n" +
 	"\x05vhost\x18\x01 \x01(\tR\x05vhost\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -966,7 +975,9 @@ const file_proto_metapb_records_proto_rawDesc = "" +
 	"\binternal\x18\x06 \x01(\bR\binternal\x120\n" +
 	"\targuments\x18\a \x01(\v2\x12.warren.meta.TableR\targuments\x12#\n" +
 	"\rholding_shard\x18\b \x01(\x04R\fholdingShard\x12#\n" +
-	"\rholding_queue\x18\t \x01(\x04R\fholdingQueue\"A\n" +
+	"\rholding_queue\x18\t \x01(\x04R\fholdingQueue\x12\x18\n" +
+	"\acreated\x18\n" +
+	" \x01(\x04R\acreated\"A\n" +
 	"\x05Owner\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1e\n" +
 	"\n" +
