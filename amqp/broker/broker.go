@@ -79,18 +79,25 @@ var refusalCodes = map[metapb.Status]wire.Code{
 	metapb.Status_STATUS_INVALID:       wire.PreconditionFailed,
 }
 
+func refusalOf(result *metapb.Result) error {
+	if code, ok := refusalCodes[result.Status]; ok {
+		return wire.Errorf(code, "%s", result.Reason)
+	}
+	if result.Status != metapb.Status_STATUS_OK {
+		return fmt.Errorf("%w: %s", cluster.ErrUnavailable, result.Reason)
+	}
+	return nil
+}
+
 // submit changes the metadata and returns once every serving node knows.
 func (b *Broker) submit(ctx context.Context, command *metapb.Command) (*metapb.Result, error) {
 	before := b.meta.Index()
 	result, err := b.cluster.Submit(ctx, command)
+	if err == nil {
+		err = refusalOf(result)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if code, ok := refusalCodes[result.Status]; ok {
-		return nil, wire.Errorf(code, "%s", result.Reason)
-	}
-	if result.Status != metapb.Status_STATUS_OK {
-		return nil, fmt.Errorf("%w: %s", cluster.ErrUnavailable, result.Reason)
 	}
 	reached := max(before, result.Queue.GetCreated(), result.Exchange.GetCreated())
 	for known := b.everywhere.Load(); known < reached && !b.everywhere.CompareAndSwap(known, reached); {
