@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"io"
 	"os"
 	"sync"
@@ -110,7 +111,7 @@ func (r *Reader) fill(n int) error {
 	for r.end-r.start < n {
 		if err := r.err; err != nil {
 			r.err = nil
-			if err == io.EOF && r.end > r.start {
+			if errors.Is(err, io.EOF) && r.end > r.start {
 				return io.ErrUnexpectedEOF
 			}
 			return err

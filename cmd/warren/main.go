@@ -20,7 +20,7 @@ type cli struct {
 	Dev     devCommand     `cmd:"" help:"Run three local nodes, for trying failover."`
 	Node    nodeCommand    `cmd:"" help:"List and remove the nodes of a cluster."`
 	Recover recoverCommand `cmd:"" help:"Restart a cluster that has lost its majority for good."`
-	Bench   benchCmd       `cmd:"" help:"Measure any AMQP 0-9-1 broker."`
+	Bench   benchCommand   `cmd:"" help:"Measure any AMQP 0-9-1 broker."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
