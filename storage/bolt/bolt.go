@@ -3,13 +3,14 @@
 package bolt
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -31,8 +32,9 @@ const (
 
 // Log is a raft.LogStore.
 type Log struct {
-	path  string
-	store *raftboltdb.BoltStore
+	path    string
+	store   *raftboltdb.BoltStore
+	writeMu sync.Mutex // holds the file still while its pages are checked
 }
 
 // Create makes the file of an empty log. The caller syncs its folder.
@@ -46,19 +48,14 @@ func Create(path string) error {
 
 // Open checks every entry of the log at path, and writes to it only if all are sound.
 func Open(path string) (*Log, error) {
-	// Bolt would make a new database of a missing or empty file.
-	info, err := os.Stat(path)
-	if err == nil && info.Size() == 0 {
-		err = storage.Damaged("the file is empty")
-	}
-	if err != nil {
+	if err := checkPages(path); err != nil {
 		return nil, envelope.Blame(path, err)
 	}
 	l, err := open(path, true)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(l.Scrub(func(int) error { return nil }), l.Close()); err != nil {
+	if err := cmp.Or(l.checkEntries(func(int) error { return nil }), l.Close()); err != nil {
 		return nil, err
 	}
 	return open(path, false)
@@ -66,7 +63,7 @@ func Open(path string) (*Log, error) {
 
 func open(path string, readOnly bool) (*Log, error) {
 	l := &Log{path: path}
-	options := &bbolt.Options{Timeout: lockTimeout, ReadOnly: readOnly, PreLoadFreelist: true, FreelistType: bbolt.FreelistMapType}
+	options := &bbolt.Options{Timeout: lockTimeout, ReadOnly: readOnly, FreelistType: bbolt.FreelistMapType}
 	err := l.guard(func() (err error) {
 		l.store, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: options})
 		var errno syscall.Errno
@@ -92,7 +89,7 @@ func (l *Log) guard(op func() error) (err error) {
 			err = storage.Damaged("%v", cause)
 		}
 		if err != nil && !errors.Is(err, raft.ErrLogNotFound) {
-			err = &fs.PathError{Op: "use", Path: l.path, Err: err}
+			err = fmt.Errorf("%s: %w", l.path, err)
 		}
 	}()
 	return op()
@@ -119,6 +116,8 @@ func (l *Log) StoreLogs(entries []*raft.Log) error {
 		s.Extensions = binary.LittleEndian.AppendUint32(s.Extensions, checksum(s))
 		stored[i] = s
 	}
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	return l.guard(func() error { return l.store.StoreLogs(stored) })
 }
 
@@ -160,15 +159,24 @@ func (l *Log) LastIndex() (index uint64, err error) {
 
 // DeleteRange removes entries, durably.
 func (l *Log) DeleteRange(from, to uint64) error {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	return l.guard(func() error { return l.store.DeleteRange(from, to) })
 }
 
-// Scrub checks every entry. It calls pace with the size of each, and stops at
-// the first error of either.
+// Scrub checks every page and entry. It calls pace with the size of each entry,
+// and stops at the first error of either.
 func (l *Log) Scrub(pace func(bytes int) error) error {
-	if _, err := os.Stat(l.path); err != nil {
+	l.writeMu.Lock()
+	err := checkPages(l.path)
+	l.writeMu.Unlock()
+	if err != nil {
 		return envelope.Blame(l.path, err)
 	}
+	return l.checkEntries(pace)
+}
+
+func (l *Log) checkEntries(pace func(bytes int) error) error {
 	index, last, err := l.bounds()
 	if err == nil && (index > last || index == 0 && last != 0) {
 		err = envelope.Blame(l.path, storage.Damaged("the entries are out of order"))

@@ -3,6 +3,7 @@
 package disk
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -62,7 +63,7 @@ func Replace(fsys FS, path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(file.Write(0, data), file.Sync(), file.Close()); err != nil {
+	if err := cmp.Or(file.Write(0, data), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := fsys.Rename(temporary, path); err != nil {
@@ -76,7 +77,7 @@ func Sweep(fsys FS, dir string, stray func(name string) bool) error {
 	names, err := fsys.List(dir)
 	for _, name := range names {
 		if stray(name) {
-			err = errors.Join(err, fsys.Remove(filepath.Join(dir, name)))
+			err = cmp.Or(err, fsys.Remove(filepath.Join(dir, name)))
 		}
 	}
 	return err

@@ -69,6 +69,13 @@ func (d *Fake) PowerCut(rng *rand.Rand) *Fake {
 	return &Fake{root: d.root.survivor(rng), budget: -1}
 }
 
+// Clone returns a second disk with what d has synced so far.
+func (d *Fake) Clone() *Fake {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return &Fake{root: d.root.survivor(nil), budget: -1}
+}
+
 // Revive fails d and returns the disk as the next process finds it when only
 // this one died: what was unsynced is still there, and still unsynced.
 func (d *Fake) Revive() *Fake {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -140,4 +141,4 @@ func (m *metadataLog) WaitDurable(_ context.Context, index, term uint64) error {
 	return err
 }
 
-func (m *metadataLog) Close() error { return errors.Join(m.mark(), m.Log.Close()) }
+func (m *metadataLog) Close() error { return cmp.Or(m.mark(), m.Log.Close()) }

@@ -156,7 +156,7 @@ func (s *Store) recover() error {
 	s.id = current.ID
 	s.lastNumber.Store(max(current.Snapshot, current.Log))
 	// A killed process may have left these unsynced, and what follows builds on them.
-	if err := errors.Join(s.state.file.Sync(), s.fs.SyncDir(filepath.Dir(s.dir))); err != nil {
+	if err := cmp.Or(s.state.save(current), s.fs.SyncDir(filepath.Dir(s.dir))); err != nil {
 		return err
 	}
 	var newest raft.SnapshotMeta
@@ -260,5 +260,5 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.discardStaged()
-	return errors.Join(s.log().Close(), s.state.close())
+	return cmp.Or(s.log().Close(), s.state.close())
 }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -163,7 +164,7 @@ func (s *Store) commit(k *sink) error {
 		imported.log.SetOverlap(s.overlap)
 		s.segments.Store(imported.log)
 		s.overlapMu.Unlock()
-		_ = errors.Join(log.Close(), s.fs.Remove(s.path(logName(replaced.Log))))
+		_ = cmp.Or(log.Close(), s.fs.Remove(s.path(logName(replaced.Log))))
 	} else if log != nil {
 		log.Release(meta.Index, k.extents)
 	}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -139,17 +140,21 @@ func (f *stateFile) update(change func(*state)) error {
 		return nil
 	}
 	next.Sequence++
-	page, err := next.page()
-	if err != nil {
-		return err
-	}
-	if f.err = errors.Join(f.file.Write(int64(next.Sequence%statePages)*statePageBytes, page), f.file.Sync()); f.err != nil {
+	if f.err = f.save(next); f.err != nil {
 		f.onFailure(f.err)
 		return f.err
 	}
 	f.current = next
 	f.unsaved.Store(false)
 	return nil
+}
+
+func (f *stateFile) save(s state) error {
+	page, err := s.page()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(f.file.Write(int64(s.Sequence%statePages)*statePageBytes, page), f.file.Sync())
 }
 
 // flush saves a term that is so far only in memory.
@@ -182,5 +187,5 @@ func (f *stateFile) close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.err = storage.ErrClosed
-	return errors.Join(err, f.file.Close())
+	return cmp.Or(err, f.file.Close())
 }

@@ -1,7 +1,7 @@
 package replica
 
 import (
-	"errors"
+	"cmp"
 	"io"
 
 	"github.com/warrenmq/warren/storage"
@@ -68,7 +68,7 @@ func (s *Store) Import(index uint64, r io.Reader) error {
 		staged.log, err = segment.Open(dir, index, s.segmentOptions())
 	}
 	if err != nil {
-		return errors.Join(err, s.fs.Remove(dir))
+		return cmp.Or(err, s.fs.Remove(dir))
 	}
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
@@ -90,7 +90,7 @@ func (s *Store) DiscardImport() {
 func (s *Store) discardStaged() {
 	if s.staged != nil {
 		// The next Open sweeps up whatever is left.
-		_ = errors.Join(s.staged.log.Close(), s.fs.Remove(s.path(logName(s.staged.number))))
+		_ = cmp.Or(s.staged.log.Close(), s.fs.Remove(s.path(logName(s.staged.number))))
 		s.staged = nil
 	}
 }

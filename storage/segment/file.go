@@ -2,8 +2,8 @@ package segment
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -75,7 +75,7 @@ func (f *file) recycled() *file {
 
 func (f *file) remove(fsys disk.FS) {
 	// The next Open sweeps up whatever is left.
-	_ = errors.Join(f.handle.Close(), fsys.Remove(f.path))
+	_ = cmp.Or(f.handle.Close(), fsys.Remove(f.path))
 }
 
 func (f *file) blame(err error) error { return envelope.Blame(f.path, err) }

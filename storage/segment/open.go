@@ -43,7 +43,6 @@ func (l *Log) recover() error {
 		return err
 	}
 	l.sealedThrough, l.last = m.sealedThrough, m.sealedThrough
-	listed := map[string]bool{manifestName: true}
 	for _, item := range m.files {
 		f, err := item.open(l.fs, l.dir)
 		if err != nil {
@@ -51,42 +50,62 @@ func (l *Log) recover() error {
 		}
 		l.files = append(l.files, f)
 		l.lastNumber.Store(max(l.lastNumber.Load(), f.number))
-		listed[fileName(f.number)] = true
 	}
 	if err := l.checkReplayed(); err != nil {
 		return err
 	}
-	if err := l.scanOpenSegments(); err != nil {
+	mark, err := l.scanOpenSegments()
+	if err != nil {
 		return err
 	}
 	if l.last < l.retention.snapshot {
 		return envelope.Blame(filepath.Join(l.dir, manifestName), storage.Damaged("the log ends at %d, before its snapshot at %d", l.last, l.retention.snapshot))
 	}
 
-	// A killed process may have left the manifest's name unsynced.
+	if err := l.rewriteAbove(mark); err != nil {
+		return err
+	}
+	return l.sealRecovered()
+}
+
+// sealRecovered closes the recovered segments to appends, because old records
+// could come back from behind a cut, and removes the files that hold nothing.
+func (l *Log) sealRecovered() error {
+	// A killed process may have left the manifest's name unsynced. Sweeping
+	// comes before writing the next, to make room on a full disk.
 	if err := l.fs.SyncDir(l.dir); err != nil {
 		return err
 	}
-	if err := disk.Sweep(l.fs, l.dir, func(name string) bool { return !listed[name] }); err != nil {
+	if err := l.sweep(); err != nil {
 		return err
 	}
-	// Nothing is ever appended behind a cut, where old records could come back.
-	blank := slices.DeleteFunc(slices.Clone(l.files), func(f *file) bool { return !f.empty() })
-	l.setFiles(slices.DeleteFunc(l.files, (*file).empty))
-	l.durable, l.marked = l.last, l.last
-	sealed, err := l.sealFinished()
-	if err == nil && (sealed || len(blank) > 0) {
-		err = l.saveManifest(nil)
-	}
-	for _, f := range blank {
-		if err == nil {
-			f.remove(l.fs)
-		} else {
+	changed := slices.ContainsFunc(l.files, func(f *file) bool { return !f.sealed })
+	l.setFiles(slices.DeleteFunc(l.files, func(f *file) bool {
+		if f.empty() {
 			f.handle.Close()
+		}
+		return f.empty()
+	}))
+	l.durable, l.marked = l.last, l.last
+	if changed {
+		if _, err := l.sealFinished(); err != nil {
+			return err
+		}
+		if err := l.saveManifest(nil); err != nil {
+			return err
 		}
 	}
 	l.retention.pinned = l.bytesOutsideLog()
-	return err
+	return l.sweep()
+}
+
+// sweep removes every file that is not part of the log.
+func (l *Log) sweep() error {
+	listed := map[string]bool{manifestName: true}
+	for _, f := range l.files {
+		listed[fileName(f.number)] = true
+	}
+	return disk.Sweep(l.fs, l.dir, func(name string) bool { return !listed[name] })
 }
 
 // checkReplayed reads the sealed entries after the snapshot, because Raft
@@ -109,8 +128,7 @@ func (l *Log) checkReplayed() error {
 
 // scanOpenSegments finds the end of the log. What follows the first bad record
 // is a torn tail, unless a mark says that it had been synced.
-func (l *Log) scanOpenSegments() error {
-	var mark uint64
+func (l *Log) scanOpenSegments() (mark uint64, err error) {
 	var suspect *file
 	for _, f := range l.files {
 		if f.sealed {
@@ -119,13 +137,13 @@ func (l *Log) scanOpenSegments() error {
 		mark = max(mark, f.readMark())
 		size, err := f.handle.Size()
 		if err != nil {
-			return err
+			return 0, err
 		}
 		for records := f.scanner(size); ; {
 			r, err := records.next()
 			torn := errors.Is(err, storage.ErrDamaged) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 			if err != nil && !torn {
-				return f.blame(err)
+				return 0, f.blame(err)
 			}
 			if torn || r.index != l.last+1 {
 				break
@@ -138,7 +156,26 @@ func (l *Log) scanOpenSegments() error {
 		}
 	}
 	if l.last < mark {
-		return suspect.blame(storage.Damaged("entry %d is unreadable, but the log was synced through %d", l.last+1, mark))
+		return 0, suspect.blame(storage.Damaged("entry %d is unreadable, but the log was synced through %d", l.last+1, mark))
+	}
+	return mark, nil
+}
+
+// rewriteAbove writes the entries above mark again. If a failed sync ended the
+// last process, the kernel still serves their pages but no longer counts them as dirty.
+func (l *Log) rewriteAbove(mark uint64) error {
+	for _, f := range l.files {
+		if f.sealed || f.last <= mark {
+			continue
+		}
+		ref, _ := f.locate(key{index: max(mark+1, f.first)})
+		data, err := ref.read(0, f.end-ref.pos)
+		if err == nil {
+			err = f.handle.Write(ref.pos, data)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 package segment
 
 import (
-	"errors"
+	"cmp"
 
 	"github.com/warrenmq/warren/storage"
 )
@@ -52,7 +52,7 @@ func (w *packWriter) flush() error {
 }
 
 func (w *packWriter) seal() error {
-	err := errors.Join(w.flush(), w.open.writeHeader(), w.open.writeIndex(), w.open.handle.Sync())
+	err := cmp.Or(w.flush(), w.open.writeHeader(), w.open.writeIndex(), w.open.handle.Sync())
 	w.open = nil
 	return err
 }
@@ -62,7 +62,7 @@ func (w *packWriter) finish() ([]*file, error) {
 	if w.open == nil {
 		return nil, nil
 	}
-	if err := errors.Join(w.seal(), w.log.fs.SyncDir(w.log.dir)); err != nil {
+	if err := cmp.Or(w.seal(), w.log.fs.SyncDir(w.log.dir)); err != nil {
 		w.abort()
 		return nil, err
 	}

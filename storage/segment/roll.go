@@ -1,6 +1,7 @@
 package segment
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/warrenmq/warren/storage"
@@ -81,9 +82,9 @@ func (l *Log) prepare(size int64) (*file, error) {
 			return nil, err
 		}
 		f.allocated = size
-		err = errors.Join(f.handle.Allocate(size), l.fs.SyncDir(l.dir))
+		err = cmp.Or(f.handle.Allocate(size), l.fs.SyncDir(l.dir))
 	}
-	if err := errors.Join(err, f.writeHeader(), f.handle.Sync()); err != nil {
+	if err := cmp.Or(err, f.writeHeader(), f.handle.Sync()); err != nil {
 		f.remove(l.fs)
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package segment
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func (e *Export) WriteTo(w io.Writer) (int64, error) {
 	var prefix []byte
 	sendRecord := func(r record) error {
 		prefix = r.appendPrefix(prefix[:0], 0)
-		return errors.Join(send(prefix), send(r.payload))
+		return cmp.Or(send(prefix), send(r.payload))
 	}
 	sendData := func(r record) error {
 		if len(r.data()) == 0 {
@@ -94,7 +95,7 @@ func (e *Export) WriteTo(w io.Writer) (int64, error) {
 		}
 	}
 	if err == nil {
-		err = errors.Join(sendRecord(record{}), out.Flush())
+		err = cmp.Or(sendRecord(record{}), out.Flush())
 	}
 	return total - int64(out.Buffered()), e.log.report(err)
 }

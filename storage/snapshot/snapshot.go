@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -75,7 +76,7 @@ func Create(fsys disk.FS, path string, meta raft.SnapshotMeta) (*Writer, error) 
 	w := &Writer{fs: fsys, path: path, blocks: blockWriter{file: file}}
 	w.buffer = bufio.NewWriterSize(&w.blocks, blockBytes)
 	if err := w.blocks.put(metaKind, encoded); err != nil {
-		return nil, errors.Join(err, w.Abort())
+		return nil, cmp.Or(err, w.Abort())
 	}
 	return w, nil
 }
@@ -89,7 +90,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 // Finish makes the file and its name durable, and returns the size of the state.
 func (w *Writer) Finish() (int64, error) {
 	file := w.blocks.file
-	return w.size, errors.Join(w.buffer.Flush(), w.blocks.put(blockKind, nil), file.Sync(), file.Close(), w.fs.SyncDir(filepath.Dir(w.path)))
+	return w.size, cmp.Or(w.buffer.Flush(), w.blocks.put(blockKind, nil), file.Sync(), file.Close(), w.fs.SyncDir(filepath.Dir(w.path)))
 }
 
 // Abort removes the file, finished or not.
