@@ -16,7 +16,7 @@ const (
 	blockCount = 1600
 )
 
-// FreeAddrs reserves n loopback addresses until the test ends.
+// FreeAddrs reserves n loopback addresses until the test ends. Up to four have consecutive ports.
 func FreeAddrs(t testing.TB, n int) []string {
 	t.Helper()
 	var addrs []string
