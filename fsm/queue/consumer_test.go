@@ -2,6 +2,7 @@ package queue
 
 import (
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/warrenmq/warren/proto/shardpb"
@@ -211,14 +212,22 @@ func TestClassicQueueIgnoresPrioritiesUnlessAsked(t *testing.T) {
 	r.wantReady(1, "a b")
 }
 
+// Capitals have the high priority. The orders are those of RabbitMQ 4.2.
 func TestQuorumQueueServesTwoHighForOneNormal(t *testing.T) {
-	r, n := start(t, &config{Quorum: true})
-	n.put(Publish{Priority: 4}, "a b c")
-	n.put(Publish{Priority: 5}, "A B C D E")
-	n.flush()
-	r.wantReady(1, "A B a C D b E c")
-	n.consume(Consume{Consumer: 1})
-	n.want("ok 1:A 1:B 1:a 1:C 1:D 1:b 1:E 1:c")
+	for published, served := range map[string]string{
+		"a b c A B C D E":     "A B a C D b E c",
+		"A B C D E a b c":     "A B C D E a b c",
+		"A a B b C c D E F G": "A B a C D b E F c G",
+	} {
+		r, n := start(t, &config{Quorum: true})
+		for body := range strings.FieldsSeq(published) {
+			n.put(Publish{Priority: uint8(4 + bit(body < "a"))}, body)
+		}
+		n.flush()
+		r.wantReady(1, served)
+		n.consume(Consume{Consumer: 1})
+		n.want("ok 1:" + strings.ReplaceAll(served, " ", " 1:"))
+	}
 }
 
 func TestBrowsePagesWithoutConsuming(t *testing.T) {

@@ -135,6 +135,11 @@ func TestChunkedRecord(t *testing.T) {
 	n.Chunk(1, []byte("one-"))
 	n.publish("small")
 	n.flush()
+	kept := map[string]bool{}
+	for x := range r.m.Snapshot().Extents() {
+		kept[r.read(x, nil)] = true
+	}
+	equal(t, "extents during the upload", kept, map[string]bool{"one-": true, "small": true})
 	n.Chunk(1, []byte("two-"))
 	n.put(Publish{Upload: 1, Stage: 2, Queues: []uint64{1, 2}}, "three")
 	n.flush()

@@ -50,6 +50,9 @@ type shard struct {
 	outgoing     map[uint64]*outgoing
 
 	// These follow from the fields above.
+	// byAge has the queues roughly as they lie in memory. Walking many in that
+	// order is several times faster than in the map's.
+	byAge       heap[*queue]
 	laneTimers  heap[*lane]
 	queueTimers heap[*queue]
 	letters     int

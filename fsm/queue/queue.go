@@ -32,14 +32,16 @@ type queue struct {
 	sources []source
 	// dedupKeys has the keys of the messages that wait or are unacknowledged.
 	dedupKeys map[string]struct{}
+	// manyKeys says that dedupKeys has grown large. A map never shrinks by itself.
+	manyKeys bool
 	// consumers has the subscribed ones first, in order of their claim to be the
 	// single active one, and then all others that may hold deliveries.
 	consumers heap[*consumer]
 	// rings has, by rising priority, the consumer whose turn it is in each ring
 	// of consumers that can take a message.
-	rings      []*consumer
-	active     *consumer
-	timerPlace place
+	rings                []*consumer
+	active               *consumer
+	agePlace, timerPlace place
 }
 
 func (q *queue) waiting() int64 { return q.counts.Ready + q.counts.Delayed }
@@ -55,12 +57,16 @@ func (q *queue) rememberKey(m *message) {
 			q.dedupKeys = map[string]struct{}{}
 		}
 		q.dedupKeys[key] = struct{}{}
+		q.manyKeys = q.manyKeys || len(q.dedupKeys) > shortSlice
 	}
 }
 
 func (q *queue) forgetKey(m *message) {
-	if m.extra != nil {
-		delete(q.dedupKeys, m.extra.dedupKey)
+	if m.extra == nil {
+		return
+	}
+	if delete(q.dedupKeys, m.extra.dedupKey); q.manyKeys && len(q.dedupKeys) == 0 {
+		q.dedupKeys, q.manyKeys = nil, false
 	}
 }
 
@@ -125,6 +131,7 @@ func (s *shard) addQueue(state *queueState) *queue {
 	q := &queue{queueState: *state}
 	q.twoLevels = q.hasTwoLevels()
 	s.queues[q.id] = q
+	s.byAge.set(q, &q.agePlace, rank{first: int64(q.id)})
 	s.schedule(q)
 	return q
 }
@@ -150,6 +157,7 @@ func (s *shard) remove(q *queue) {
 		s.dismiss(c)
 	}
 	s.queueTimers.remove(&q.timerPlace)
+	s.byAge.remove(&q.agePlace)
 	delete(s.queues, q.id)
 }
 

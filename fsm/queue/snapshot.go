@@ -10,7 +10,7 @@ import (
 )
 
 // snapshot is a capture of a shard. It shares all that grows with the number of
-// waiting messages, and copies the rest. It is in map order; Write sorts.
+// waiting messages, and copies the rest. It is in no fixed order; Write sorts.
 type snapshot struct {
 	shardState
 	queues       []queueImage
@@ -57,7 +57,8 @@ func (m *Machine) Snapshot() fsm.Snapshot {
 		lastTransfer: maps.Clone(s.lastTransfer),
 		outgoing:     map[uint64]*letterTree{},
 	}
-	for _, q := range s.queues {
+	for _, slot := range s.byAge {
+		q := slot.item
 		snap.queues = append(snap.queues, queueImage{q.queueState, q.highStreak, slices.Clone(q.sources), q.freeze()})
 	}
 	for _, l := range s.links {
