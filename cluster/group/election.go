@@ -57,11 +57,10 @@ func (in *instance) seekLeader() {
 	}
 }
 
-// position is this replica's answer to a poll.
+// position tells how fit the replica is to stand.
 func (in *instance) position() *raftpb.PollReply {
 	g := in.g
 	reply := &raftpb.PollReply{
-		Leads:     g.leading() != nil,
 		Orphaned:  g.orphaned(),
 		Eligible:  in.mayStand() && !g.diskHangs(),
 		Preferred: g.config.Preferred != nil && g.config.Preferred() == g.host.node,
@@ -181,6 +180,12 @@ func (in *instance) standIf(term uint64, condition func() bool) error {
 	return err
 }
 
+// candidacy reports whether the replica has just stood, and in which term.
+func (in *instance) candidacy() (term uint64, stands bool) {
+	node, term := in.g.contact.last()
+	return term, node == in.g.host.node && !in.g.orphaned() && (term > in.raft.CurrentTerm() || in.raft.State() == raft.Candidate)
+}
+
 func (s service) Poll(_ context.Context, route *raftpb.Route) (*raftpb.PollReply, error) {
 	in, err := s.host.addressee(route)
 	if err != nil {
@@ -188,9 +193,12 @@ func (s service) Poll(_ context.Context, route *raftpb.Route) (*raftpb.PollReply
 	}
 	in.g.PushCommit() // A replica that has just started need not wait for the next pulse.
 	reply := in.position()
-	// A poll from the term in which this replica stands comes from a voter that turned it down.
-	if node, term := in.g.contact.last(); node == s.host.node && route.Term >= term && in.raft.State() == raft.Candidate {
-		reply.Orphaned = true
+	if term, stands := in.candidacy(); stands {
+		// A poll from that very term comes from a voter that has turned this replica down.
+		refused := route.Term >= term
+		reply.Orphaned, reply.Leads = refused, !refused
+	} else if in.raft.State() == raft.Leader && !in.g.diskHangs() {
+		reply.Leads = true
 	}
 	// The poller gives way to a better replica, so that one should not sit out its retry delay.
 	if reply.Orphaned && reply.Eligible && route.Term <= in.raft.CurrentTerm() {

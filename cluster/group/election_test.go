@@ -40,7 +40,6 @@ func TestTheLongestLogStandsThoughAnotherIsPreferred(t *testing.T) {
 	c.network.cut(old, preferred)
 	old.commit("x")
 	old.kill()
-	c.network.heal()
 	if leader := c.awaitLeader(ahead, preferred); leader != ahead || leader.Status().Term != term+1 {
 		t.Errorf("node %s leads in term %d, after term %d", leader.name, leader.Status().Term, term)
 	}
@@ -161,6 +160,24 @@ func TestStandChecksTermAndSuffrage(t *testing.T) {
 		if _, err := (service{host: n.host}).Stand(c.ctx, leader.route(n.id, term)); err == nil {
 			t.Errorf("node %s stood", n.name)
 		}
+	}
+}
+
+func TestACandidateHoldsOthersBackUntilTheyRefuseIt(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	leader, candidate, other := c.three()
+	term := leader.Status().Term
+	c.network.cut(candidate, c.nodes...)
+	peer := service{host: candidate.host}
+	_, err := peer.Stand(c.ctx, leader.route(candidate.id, term))
+	c.must(err)
+	c.await("it campaigns", func() bool { return candidate.Status().Term > term })
+	if reply, err := peer.Poll(c.ctx, other.route(candidate.id, term)); err != nil || !reply.Leads {
+		t.Errorf("a voter that it has not reached is told %v, %v", reply, err)
+	}
+	if reply, err := peer.Poll(c.ctx, other.route(candidate.id, term+1)); err != nil || reply.Leads || !reply.Orphaned {
+		t.Errorf("a voter that refused it is told %v, %v", reply, err)
 	}
 }
 

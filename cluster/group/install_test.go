@@ -50,9 +50,7 @@ func TestANewReplicaGetsASnapshotWithItsBodies(t *testing.T) {
 		joiner.start(nil)
 		leader.commit("later")
 		c.converge(leader, joiner)
-		if joiner.log.count("Installed remote snapshot") == 0 {
-			t.Error("no snapshot was installed")
-		}
+		c.await("a snapshot is installed", func() bool { return joiner.log.count("installed a snapshot") > 0 })
 		joiner.restart()
 		c.converge(leader, joiner)
 	})
@@ -182,7 +180,7 @@ func TestTheLogIsKeptForAFollowerThatIsBehind(t *testing.T) {
 	c.await("a snapshot is taken", func() bool { return leader.snapshotIndex() > 0 })
 	behind.restart()
 	c.converge(c.nodes...)
-	if behind.log.count("Installed remote snapshot") > 0 {
+	if leader.log.count("installing snapshot on") > 0 {
 		t.Error("it needed a snapshot")
 	}
 }

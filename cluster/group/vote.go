@@ -90,7 +90,7 @@ func (in *instance) preVote(request *raftpb.VoteRequest) (*raftpb.VoteReply, err
 	in.standing.Lock()
 	defer in.standing.Unlock()
 	// Granting it while standing in the same term would split the vote.
-	if node, term := in.g.contact.last(); node == in.g.host.node && term == route.Term && !in.g.orphaned() {
+	if term, stands := in.candidacy(); stands && term == route.Term {
 		return &raftpb.VoteReply{Term: term - 1}, nil
 	}
 	answer, err := in.call(&raft.RequestPreVoteRequest{

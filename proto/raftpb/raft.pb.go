@@ -425,7 +425,8 @@ func (x *VoteReply) GetGranted() bool {
 
 type PollReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Leads bool                   `protobuf:"varint,1,opt,name=leads,proto3" json:"leads,omitempty"`
+	// The replica leads, or stands in an election that it may still win.
+	Leads bool `protobuf:"varint,1,opt,name=leads,proto3" json:"leads,omitempty"`
 	// The replica has no leader, or has given up on it.
 	Orphaned bool `protobuf:"varint,2,opt,name=orphaned,proto3" json:"orphaned,omitempty"`
 	// The replica could start an election now.
