@@ -8,20 +8,7 @@ import (
 // Serving waits until this node can serve clients, and returns a context that
 // ends, with the cause, when it no longer can.
 func (b *Broker) Serving(ctx context.Context) (context.Context, error) {
-	serving, err := b.cluster.Serving(ctx)
-	// A client that came before the first user would be told that its password is wrong.
-	for err == nil {
-		changed := b.meta.Changed()
-		if b.meta.Seeded() {
-			return serving, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-	}
-	return nil, err
+	return b.cluster.Serving(ctx)
 }
 
 // DiskAlarm reports whether publishers must wait for disk space.

@@ -48,17 +48,20 @@ func availableMemory() int64 {
 
 // MemoryUsed returns the bytes that a garbage collection would not free, as of the last one.
 func MemoryUsed() int64 {
-	samples := []metrics.Sample{
-		{Name: "/gc/heap/live:bytes"},
-		{Name: "/memory/classes/heap/stacks:bytes"},
-		{Name: "/memory/classes/metadata/other:bytes"},
+	return readMetrics("/gc/heap/live:bytes", "/memory/classes/heap/stacks:bytes", "/memory/classes/metadata/other:bytes")
+}
+
+// readMetrics returns the sum of some of the runtime's counters.
+func readMetrics(names ...string) (sum int64) {
+	samples := make([]metrics.Sample, len(names))
+	for i, name := range names {
+		samples[i].Name = name
 	}
 	metrics.Read(samples)
-	var used uint64
 	for _, sample := range samples {
-		used += sample.Value.Uint64()
+		sum += int64(sample.Value.Uint64())
 	}
-	return int64(used)
+	return sum
 }
 
 // memory keeps clients within the node's memory limit.

@@ -32,6 +32,7 @@ type Server struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	memory
+	trimmer trimmer
 
 	mu          sync.Mutex
 	listeners   []net.Listener
@@ -89,6 +90,7 @@ func (s *Server) admit(socket net.Conn) {
 	s.connections[c] = struct{}{}
 	s.served.Go(func() {
 		c.serve()
+		s.trimAfter(c)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.connections, c)
