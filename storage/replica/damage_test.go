@@ -19,7 +19,8 @@ import (
 // stoppedShard returns the disk of a replica with a snapshot, packs, and sealed and open segments.
 func stoppedShard() *disk.Fake {
 	p := must(run([]step{createStore, elect, elect, appendEntries(36, 2, false), snapshotAndCollect, appendEntries(18, 2, false)}, -1))
-	check(p.Close())
+	// Syncing the folder keeps removed files from coming back in a clone.
+	check(errors.Join(p.Close(), p.disk.SyncDir(filepath.Join(testDir, logName(0)))))
 	return p.disk
 }
 

@@ -10,6 +10,8 @@ const (
 	metadataEntryBytes = 256
 	// logPerSnapshotByte keeps snapshots to a third of all that a shard writes.
 	logPerSnapshotByte = 2
+	// drainSteps is the fraction of a large backlog whose consumption frees disk.
+	drainSteps = 8
 )
 
 // schedule remembers how much was live, to notice when a backlog has drained.
@@ -43,10 +45,11 @@ func (s *Store) SnapshotDue(liveBytes int64) bool {
 	defer c.mu.Unlock()
 	c.peak = max(c.peak, liveBytes)
 	grown := usage.Bytes >= logPerSnapshotByte*newest.Size && (usage.Bytes >= usage.Worthwhile || usage.Entries >= shardSnapshotEntries)
-	halved := c.peak > 0 && liveBytes <= c.peak/2
+	drop := c.peak - liveBytes
+	drained := drop > 0 && drop >= c.peak/2 || drop >= max(c.peak/drainSteps, usage.Worthwhile, logPerSnapshotByte*newest.Size)
 	// After a restart or an import nothing says how much of the old files is live.
 	stale := usage.Unexamined && liveBytes <= usage.Pinned/2
-	due := grown || halved && usage.Pinned+usage.Bytes >= max(usage.Worthwhile, newest.Size) || stale && usage.Pinned >= usage.Worthwhile
+	due := grown || drained && usage.Pinned+usage.Bytes >= max(usage.Worthwhile, newest.Size) || stale && usage.Pinned >= usage.Worthwhile
 	if due && !c.asked {
 		c.asked, c.askedLive = true, liveBytes
 	}

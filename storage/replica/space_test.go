@@ -39,7 +39,6 @@ func snapshotIfDue(p *promises) {
 }
 
 func bytesOnDisk(fsys *disk.Fake) (total int) {
-	fsys = fsys.Clone()
 	for _, path := range filesUnder(fsys, testDir) {
 		total += len(readFile(fsys, path))
 	}
@@ -88,6 +87,9 @@ func TestADrainedBacklogIsFreedAndThenNothingIsDue(t *testing.T) {
 		}
 		if s.SnapshotDue(live) || s.DiskBytes() < live {
 			t.Fatal("a live backlog must stay, and needs no second snapshot")
+		}
+		if !restarted {
+			eventually(t, "a partial drain makes a snapshot due", func() bool { return s.SnapshotDue(live * 3 / 4) })
 		}
 		eventually(t, "the drain makes a snapshot due", func() bool { return s.SnapshotDue(0) })
 		snapshot(nil)

@@ -62,9 +62,7 @@ func (l *Log) rollFor(waitingAppend bool) error {
 		l.next = next
 		l.mu.Unlock()
 	}
-	if sealed {
-		l.collectWake.raise()
-	}
+	l.collectWake.raise() // an older segment may have stopped being the trailing log
 	return err
 }
 
