@@ -100,8 +100,8 @@ func (b *Batch) Publish(p *Publish) {
 // never 0, from one series.
 func (b *Batch) Chunk(upload uint64, data []byte) { b.add(opChunk, upload).bytes(data) }
 
-// Commit runs what a stage holds, in order. Its Outcome is Rejected if a queue
-// refused one of the messages, and otherwise OK.
+// Commit runs what a stage holds, messages first, and its Outcome is OK. If a
+// queue has no room for its messages, nothing runs and the Outcome is Rejected.
 func (b *Batch) Commit(stage uint64) { b.add(opCommit, stage) }
 
 // Discard forgets a stage or an upload.

@@ -133,19 +133,6 @@ func (l *link) events(after uint64, maxBytes int, buf []Event) (Progress, []Even
 	return progress, append(buf, rest[:n]...)
 }
 
-func (s *shard) commit(l *link, stage uint64) Event {
-	var outcome Event
-	for _, step := range l.stages[stage] {
-		if step.arrival == nil {
-			s.settle(l, &step.settle)
-		} else if !s.publish(step.arrival) {
-			outcome.Status = Rejected
-		}
-	}
-	delete(l.stages, stage)
-	return outcome
-}
-
 // fifo is a queue in one slice, whose memory is used again as it drains.
 type fifo[T any] struct {
 	buf  []T

@@ -123,10 +123,19 @@ func TestTransactions(t *testing.T) {
 	n.want("ok")
 	r.wantDue(10)
 	equal(t, "unacked", r.stats(1).Unacked, 0)
-	n.put(Publish{Stage: 3}, "c d")
+	n.Get(1, 1, false)
+	n.put(Publish{Stage: 3}, "c d e")
+	n.Settle(Settle{Consumer: 1, First: 2, Count: 1, Stage: 3})
 	n.Commit(3)
-	n.want("rejected")
-	r.wantReady(1, "b c")
+	n.want("got(1:b,0) rejected")
+	r.wantReady(1, "")
+	equal(t, "unacked", r.stats(1).Unacked, 1)
+
+	n.Settle(Settle{Consumer: 1, Kind: Requeue, First: 2, Count: 1, Stage: 4})
+	n.put(Publish{Stage: 4}, "c d")
+	n.Commit(4)
+	n.want("ok")
+	r.wantReady(1, "b c d")
 }
 
 func TestChunkedRecord(t *testing.T) {

@@ -65,11 +65,11 @@ func (s *shard) admit(q *queue, a *arrival) bool {
 		deadline: saturatingAdd(s.now, min(a.ttl, q.messageTTL)),
 		level:    q.levelOf(a.priority),
 	}
+	if q.isDuplicate(a) {
+		s.countDrops(q, DropDuplicate, 1)
+		return true
+	}
 	if q.deduplicate && len(a.dedupKey) > 0 {
-		if _, present := q.dedupKeys[string(a.dedupKey)]; present {
-			s.countDrops(q, DropDuplicate, 1)
-			return true
-		}
 		m.extra = &extra{chunks: a.chunks, dedupKey: string(a.dedupKey)}
 	} else if a.chunks != nil {
 		m.extra = &extra{chunks: a.chunks}
@@ -99,6 +99,14 @@ func (s *shard) admit(q *queue, a *arrival) bool {
 		s.serve(q)
 	}
 	return true
+}
+
+func (q *queue) isDuplicate(a *arrival) bool {
+	if !q.deduplicate {
+		return false
+	}
+	_, present := q.dedupKeys[string(a.dedupKey)]
+	return present
 }
 
 func (s *shard) refuse(q *queue, m *message) {
