@@ -205,9 +205,10 @@ func (n *testNode) open() string {
 
 func (n *testNode) start(bootstrap []string) {
 	n.machine = &listMachine{t: n.c.t}
+	failures := n.failures
 	var err error
 	n.Group, err = n.host.Start(Config{ID: testGroup, Store: n.store, Machine: n.machine, Bootstrap: bootstrap,
-		Preferred: func() string { return "c" }, OnFailure: func(err error) { n.failures <- err }})
+		Preferred: func() string { return "c" }, OnFailure: func(err error) { failures <- err }})
 	n.c.must(err)
 }
 

@@ -13,6 +13,10 @@ func (in *instance) acceptClaim(claim *raftpb.Claim) raftpb.Standing {
 	if claim.Route.Term < term {
 		return raftpb.Standing_STANDING_APART
 	}
+	// No proposal is taken once the successor is known, however busy Raft's main loop is.
+	if l := in.g.leading(); l != nil && l.term < claim.Route.Term {
+		l.resign()
+	}
 	in.g.contact.claimed(claim, in.g.now())
 	wake(in.heartbeat)
 	switch {

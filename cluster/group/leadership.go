@@ -142,15 +142,20 @@ func (l *leadership) end() {
 	g.logger.Info("no longer leading", "term", l.term)
 }
 
+// resign ends the leadership ahead of Raft, which follows when its lease runs out at the latest.
+func (l *leadership) resign() {
+	l.g.mu.Lock()
+	defer l.g.mu.Unlock()
+	l.end()
+}
+
 func (l *leadership) tick() {
 	g := l.g
 	if g.diskHangs() && len(l.in.voters()) > 1 {
 		// Raft's main loop may be stuck in that write. Leaving the group out of the
 		// pulses makes the followers elect another leader at once.
 		g.logger.Error("giving up the leadership because a write to disk hangs", "for", g.config.Store.Stalled())
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		l.end()
+		l.resign()
 		return
 	}
 	g.contact.hear(g.host.node, l.term, g.now())

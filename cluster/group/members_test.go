@@ -33,6 +33,25 @@ func TestTransfersUnderLoadLeaveNoOutcomeUnknown(t *testing.T) {
 	}
 }
 
+func TestALeaderTakesNoProposalOnceItsSuccessorIsKnown(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	old, next, _ := c.three()
+	old.disk.syncs.shut()
+	// A change of members is synced on Raft's main loop, which then cannot step down.
+	go func() { _ = old.AddNonvoter(c.ctx, "d#absent") }()
+	c.await("the main loop hangs", func() bool { return old.store.Stalled() > 0 })
+	_, err := (service{host: next.host}).Stand(c.ctx, old.route(next.id, old.Status().Term))
+	c.must(err)
+	c.await("the successor is known", func() bool {
+		name, _ := old.host.Leader(testGroup)
+		return name == next.name
+	})
+	if _, _, err := old.Propose([]byte("x")).Wait(c.ctx); !errors.Is(err, ErrNotLeader) {
+		t.Errorf("a proposal got %v", err)
+	}
+}
+
 func TestFailedTransfersDoNotBlockWrites(t *testing.T) {
 	t.Parallel()
 	c := formed(t, 5, 5)
