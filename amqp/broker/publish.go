@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -227,11 +226,24 @@ func (c *Client) Publish(ctx context.Context, m Message) (routed bool, err error
 	if err != nil {
 		return false, err
 	}
-	ch.Stage(m.Body)
-	return routing.Routed(), ch.Commit(ctx, nil)
+	answers := make(answers, routing.Stores)
+	err = ch.Send(ctx, m.Body, answers, 0)
+	ch.Flush()
+	for i := 0; i < routing.Stores && err == nil; i++ {
+		select {
+		case err = <-answers:
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	if errors.Is(err, forward.ErrRejected) {
+		err = wire.Errorf(wire.PreconditionFailed, "%v", err)
+	}
+	return routing.Routed(), err
 }
 
-func clonePublish(p queue.Publish) queue.Publish {
-	p.Head, p.DedupKey = bytes.Clone(p.Head), bytes.Clone(p.DedupKey)
-	return p
-}
+// answers is the Confirmer of a single message. It has room for every answer.
+type answers chan error
+
+func (a answers) Confirmed(_, _ uint64)       { a <- nil }
+func (a answers) Refused(_ uint64, err error) { a <- err }

@@ -22,8 +22,8 @@ type stagedMessage struct {
 // the memory that this takes.
 func (ch *Channel) Stage(body []byte) (sizeBytes int64) {
 	const overheadBytes, queueBytes = 256, 8
-	m := stagedMessage{clonePublish(ch.command), slices.Clone(ch.route.stores), ch.route.replies}
-	m.command.Body = bytes.Clone(body)
+	m := stagedMessage{ch.command, slices.Clone(ch.route.stores), ch.route.replies}
+	m.command.Head, m.command.DedupKey, m.command.Body = bytes.Clone(m.command.Head), bytes.Clone(m.command.DedupKey), bytes.Clone(body)
 	size := overheadBytes + len(m.command.Head) + len(body)
 	for i, s := range m.stores {
 		m.stores[i].queues = slices.Clone(s.queues)
@@ -38,14 +38,18 @@ func (ch *Channel) Stage(body []byte) (sizeBytes int64) {
 func (ch *Channel) Rollback() { ch.staged = nil }
 
 // Commit publishes the staged messages and makes the settlements: all at once
-// within each shard, and one shard after another.
+// within each shard, and one shard after another. It stops at a refusal, and
+// shards with settlements go last, so that no input is acked whose result was refused.
 func (ch *Channel) Commit(ctx context.Context, settlements []Settlement) error {
 	staged := ch.staged
 	ch.staged = nil
 	parts := transactions{}
 	defer parts.discard()
+	settling := map[*forward.Link]bool{}
 	for _, s := range settlements {
-		parts.on(s.Consumer.source.Link()).Settle(s.Consumer.source, s.Kind, s.First, s.Count)
+		link := s.Consumer.source.Link()
+		settling[link] = true
+		parts.on(link).Settle(s.Consumer.source, s.Kind, s.First, s.Count)
 	}
 	for _, m := range staged {
 		for _, s := range m.stores {
@@ -55,14 +59,18 @@ func (ch *Channel) Commit(ctx context.Context, settlements []Settlement) error {
 			}
 		}
 	}
-	var refusal error
-	for link, tx := range parts {
-		if err := tx.Commit(ctx); errors.Is(err, forward.ErrRejected) {
-			refusal = wire.Errorf(wire.PreconditionFailed, "partial tx completion: a queue refused a message")
-		} else if err != nil {
-			return err
+	for _, settles := range []bool{false, true} {
+		for link, tx := range parts {
+			if settling[link] != settles {
+				continue
+			}
+			if err := tx.Commit(ctx); errors.Is(err, forward.ErrRejected) {
+				return wire.Errorf(wire.PreconditionFailed, "partial tx completion: a queue refused a message")
+			} else if err != nil {
+				return err
+			}
+			delete(parts, link)
 		}
-		delete(parts, link)
 	}
 	for _, m := range staged {
 		if len(m.replies) > 0 {
@@ -71,7 +79,7 @@ func (ch *Channel) Commit(ctx context.Context, settlements []Settlement) error {
 			}
 		}
 	}
-	return refusal
+	return nil
 }
 
 // transactions holds the uncommitted part of a transaction on each shard.

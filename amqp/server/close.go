@@ -52,6 +52,8 @@ func (c *connection) finish(reason error) {
 	} else if errors.Is(reason, errClientClosed) {
 		c.release()
 		c.seal(&wire.ConnectionCloseOk{})
+		// Some clients report a failure unless they are the first to hang up.
+		_, _ = io.Copy(io.Discard, c.socket)
 	} else {
 		c.seal(nil)
 		c.socket.Close()

@@ -68,7 +68,12 @@ func serveOn(t testing.TB, b *broker.Broker, config Config, listener net.Listene
 // requireIdle waits for the connections to end, and requires that they gave back all their memory.
 func (s *Server) requireIdle(t testing.TB) {
 	t.Helper()
-	s.served.Wait()
+	// This polls faster than the harness does, for the fuzzer's sake.
+	for deadline := time.Now().Add(harness.Patience); len(s.allConnections()) > 0; time.Sleep(100 * time.Microsecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("a connection did not end")
+		}
+	}
 	harness.Equal(t, "held bytes", s.heldBytes.Load(), 0)
 	harness.Equal(t, "backlog bytes", s.backlogBytes.Load(), 0)
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"runtime"
@@ -23,6 +24,9 @@ func TestServer(t *testing.T) {
 		"memory alarm blocks only publishers":        testMemoryAlarm,
 		"accept survives a lack of descriptors":      testAcceptFailure,
 		"lost access ends consumers and connections": testLostAccess,
+		"a clean close shows the client no failure":  testCleanClose,
+		"publishing without a connection":            testDirectPublish,
+		"handing back keeps order and marks nothing": testHandBack,
 		"listing and closing by name":                testListing,
 		"global prefetch takes turns in order":       testGlobalPrefetch,
 	} {
@@ -54,7 +58,7 @@ func testShutdown(t *testing.T, b *broker.Broker) {
 		return c.draining
 	})
 	harness.Check(t, held.Ack(false))
-	harness.Refused(t, closed(), amqp.ConnectionForced)
+	harness.Contains(t, harness.Refused(t, closed(), amqp.ConnectionForced).Reason, "shutdown")
 	harness.Check(t, harness.Receive(t, done))
 
 	left := harness.Connect(t, startServer(t, b, Config{}).URL()).Drain(queue, "next")
@@ -173,9 +177,79 @@ func testLostAccess(t *testing.T, b *broker.Broker) {
 	guestClosed := closure(t, harness.Dial(t, s.URL()+"shop"))
 
 	permit("^$")
-	harness.Refused(t, client.Closed(), amqp.AccessRefused)
+	harness.Contains(t, harness.Refused(t, client.Closed(), amqp.AccessRefused).Reason, "read access")
 	done(admin.DeleteUser(ctx, user.Name))
 	harness.Contains(t, harness.Refused(t, closed(), amqp.ConnectionForced).Reason, "visitor")
 	done(admin.DeleteVhost(ctx, "shop"))
 	harness.Contains(t, harness.Refused(t, guestClosed(), amqp.ConnectionForced).Reason, "shop")
+}
+
+func testCleanClose(t *testing.T, b *broker.Broker) {
+	s := startServer(t, b, Config{})
+	for range 200 {
+		conn := harness.Dial(t, s.URL())
+		failures := conn.NotifyClose(make(chan *amqp.Error, 1))
+		harness.Check(t, conn.Close())
+		harness.Equal(t, "failure", <-failures, nil)
+	}
+}
+
+func testDirectPublish(t *testing.T, b *broker.Broker) {
+	client := harness.Connect(t, startServer(t, b, Config{}).URL())
+	exchange, full, roomy := harness.Name(t), harness.Name(t), declare(t, client)
+	client.DeclareExchange(exchange, amqp.ExchangeFanout, nil)
+	guest, err := b.Login(t.Context(), "guest", "guest", true)
+	harness.Check(t, err)
+	direct, err := b.Enter(guest, "/")
+	harness.Check(t, err)
+	publish := func(body string) (bool, error) {
+		return direct.Publish(t.Context(), broker.Message{Exchange: []byte(exchange), Body: []byte(body)})
+	}
+
+	routed, err := publish("unroutable")
+	harness.Check(t, err)
+	harness.Equal(t, "routed", routed, false)
+	client.DeclareQueue(full, amqp.Table{"x-max-length": 1, "x-overflow": "reject-publish"})
+	client.Bind(full, exchange, "")
+	client.Bind(roomy, exchange, "")
+	routed, err = publish("fits")
+	harness.Check(t, err)
+	harness.Equal(t, "routed", routed, true)
+	_, err = publish("overflows")
+	harness.Contains(t, fmt.Sprint(err), "refused")
+	client.Drain(full, "fits")
+	client.Drain(roomy, "fits", "overflows")
+}
+
+// testHandBack cancels consumers and changes the global prefetch while deliveries are under way.
+func testHandBack(t *testing.T, b *broker.Broker) {
+	const each = 2000
+	client := harness.Connect(t, startServer(t, b, Config{}).URL())
+	var bodies []string
+	for n := range each {
+		bodies = append(bodies, strconv.Itoa(n))
+	}
+	queues := []string{declare(t, client, bodies...), declare(t, client, bodies...), declare(t, client, bodies...)}
+	seen, total := map[string]int{}, 0
+	take := func(d amqp.Delivery) {
+		harness.Equal(t, "body", string(d.Body), bodies[seen[d.RoutingKey]])
+		harness.Equal(t, "redelivered", d.Redelivered, false)
+		harness.Check(t, d.Ack(false))
+		seen[d.RoutingKey]++
+		total++
+	}
+	for round := 0; total < each*len(queues); round++ {
+		harness.Check(t, client.Qos(100, 0, true))
+		var streams []<-chan amqp.Delivery
+		for _, queue := range queues {
+			streams = append(streams, client.Subscribe(queue, nil))
+		}
+		harness.Check(t, client.Qos(1+round*37%200, 0, true))
+		for i, queue := range queues {
+			harness.Check(t, client.Cancel(queue, false))
+			for d := range streams[i] {
+				take(d)
+			}
+		}
+	}
 }
