@@ -31,7 +31,7 @@ func (a api) listNodes(w http.ResponseWriter, _ *http.Request, _ *metapb.User) e
 
 // removeNode answers once the node's replicas have moved, which takes as long as copying them.
 func (a api) removeNode(w http.ResponseWriter, r *http.Request, _ *metapb.User) error {
-	if err := a.Cluster.RemoveNode(r.Context(), r.PathValue("name")); err != nil {
+	if err := a.Cluster.RemoveNode(r.Context(), pathValue(r, "name")); err != nil {
 		return err
 	}
 	w.WriteHeader(http.StatusNoContent)

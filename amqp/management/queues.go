@@ -21,13 +21,13 @@ type queue struct {
 }
 
 func (a api) getQueue(w http.ResponseWriter, r *http.Request, user *metapb.User) error {
-	vhost := r.PathValue("vhost")
+	vhost := pathValue(r, "vhost")
 	if !auth.HasTag(user, auth.Monitoring) {
 		if _, err := a.Broker.Enter(user, vhost); err != nil {
 			return err
 		}
 	}
-	q := a.Cluster.Meta().Queue(vhost, r.PathValue("name"))
+	q := a.Cluster.Meta().Queue(vhost, pathValue(r, "name"))
 	if q == nil {
 		return wire.Errorf(wire.NotFound, "Not Found")
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/auth"
@@ -63,9 +64,23 @@ func NewServer(config Config) *http.Server {
 		})
 	}
 	return &http.Server{
-		Handler: mux, ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: matchEscaped(mux), ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 	}
+}
+
+// matchEscaped has the mux match segments as they were sent, because it takes
+// one that decodes to "/", the default vhost, for a trailing slash.
+func matchEscaped(mux http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.URL.Path, r.URL.RawPath = r.URL.EscapedPath(), ""
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func pathValue(r *http.Request, name string) string {
+	value, _ := url.PathUnescape(r.PathValue(name)) // The server has checked the escapes.
+	return value
 }
 
 func answerProbe(w http.ResponseWriter, ok bool) {
