@@ -129,7 +129,7 @@ func assemble(config Config, folder *folder, listener net.Listener) *Cluster {
 		config: config, logger: config.Logger, folder: folder, machine: meta.New(),
 		replicas: replicaSet{hosted: map[uint64]*hosted{}, losses: map[uint64]*loss{}},
 		self: &clusterpb.Process{
-			Node: config.Name, Id: rand.Uint64(), StartedUnixNanos: time.Now().UnixNano(),
+			Node: config.Name, Id: rand.Uint64(), StartedUnixNanos: max(time.Now().UnixNano(), folder.identity().StartedUnixNanos+1),
 			ClusterAddr: config.ClusterAdvertise.String(), GossipAddr: config.GossipAdvertise.String(),
 		},
 	}

@@ -47,7 +47,7 @@ type folder struct {
 // openFolder makes or opens the folder of a node. It changes nothing in one that it refuses.
 func openFolder(dir, node string) (*folder, error) {
 	if err := disk.MakeDirs(disk.OS{}, dir); err != nil {
-		return nil, fmt.Errorf("make the data folder: %w", err)
+		return nil, fmt.Errorf("--data-dir %s: %w", dir, err)
 	}
 	f, err := lockFolder(dir)
 	if err != nil {
@@ -70,7 +70,7 @@ func openFolder(dir, node string) (*folder, error) {
 func lockFolder(dir string) (*folder, error) {
 	f := &folder{dir: dir, lock: flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o600))}
 	if locked, err := f.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock the data folder: %w", err)
+		return nil, fmt.Errorf("--data-dir %s: %w", dir, err)
 	} else if !locked {
 		return nil, fmt.Errorf("the data folder %s is in use by another process", dir)
 	}

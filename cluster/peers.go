@@ -87,6 +87,7 @@ func (c *Cluster) followPeers(context.Context) (more bool) {
 // remember notes what a node must know before it can read the metadata.
 func remember(identity *clusterpb.Identity, roster *meta.Roster) {
 	identity.FormatLevel, identity.Peers = roster.FormatLevel, nil
+	identity.StartedUnixNanos = roster.Node(identity.Node).GetProcess().GetStartedUnixNanos()
 	for _, node := range roster.Nodes {
 		if node.Process.Node != identity.Node {
 			identity.Peers = append(identity.Peers, node.Process.GossipAddr)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -50,6 +51,7 @@ func devAddr(firstPort uint16, node int) string {
 }
 
 func (c *devCommand) supervise(ctx context.Context, i int) error {
+	runtime.LockOSThread() // To endWithParent, the parent is the thread that started the node.
 	name := fmt.Sprintf("node%d", i+1)
 	for {
 		process, err := c.start(ctx, i, name)
@@ -86,6 +88,7 @@ func (c *devCommand) start(ctx context.Context, i int, name string) (*exec.Cmd, 
 	process.Stdout, process.Stderr = os.Stdout, os.Stderr
 	// In a group of its own a node is spared the terminal's signal, and so gets only this one.
 	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	endWithParent(process.SysProcAttr)
 	process.Cancel = func() error { return process.Process.Signal(syscall.SIGTERM) }
 	process.WaitDelay = devStopTimeout
 	return process, process.Start()

@@ -815,9 +815,11 @@ type Identity struct {
 	// The cluster's format level when it was last seen. An older binary must not open the folder.
 	FormatLevel uint32 `protobuf:"varint,3,opt,name=format_level,json=formatLevel,proto3" json:"format_level,omitempty"`
 	// The other members' last known gossip addresses.
-	Peers         []string `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Peers []string `protobuf:"bytes,4,rep,name=peers,proto3" json:"peers,omitempty"`
+	// When its last registered process started. The next one claims a later time, whatever the clock says.
+	StartedUnixNanos int64 `protobuf:"varint,5,opt,name=started_unix_nanos,json=startedUnixNanos,proto3" json:"started_unix_nanos,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Identity) Reset() {
@@ -878,6 +880,13 @@ func (x *Identity) GetPeers() []string {
 	return nil
 }
 
+func (x *Identity) GetStartedUnixNanos() int64 {
+	if x != nil {
+		return x.StartedUnixNanos
+	}
+	return 0
+}
+
 var File_proto_clusterpb_control_proto protoreflect.FileDescriptor
 
 const file_proto_clusterpb_control_proto_rawDesc = "" +
@@ -934,13 +943,14 @@ const file_proto_clusterpb_control_proto_rawDesc = "" +
 	"\x06seated\x18\x02 \x01(\bR\x06seated\"5\n" +
 	"\vCallRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"v\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xa4\x01\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x02 \x01(\tR\tclusterId\x12!\n" +
 	"\fformat_level\x18\x03 \x01(\rR\vformatLevel\x12\x14\n" +
-	"\x05peers\x18\x04 \x03(\tR\x05peers2\xe4\x03\n" +
+	"\x05peers\x18\x04 \x03(\tR\x05peers\x12,\n" +
+	"\x12started_unix_nanos\x18\x05 \x01(\x03R\x10startedUnixNanos2\xe4\x03\n" +
 	"\aControl\x12=\n" +
 	"\x05Probe\x12\x15.warren.cluster.Empty\x1a\x1d.warren.cluster.ProbeResponse\x12A\n" +
 	"\x04Join\x12\x1b.warren.cluster.JoinRequest\x1a\x1c.warren.cluster.JoinResponse\x12D\n" +

@@ -1,0 +1,5 @@
+package main
+
+import "syscall"
+
+func endWithParent(child *syscall.SysProcAttr) { child.Pdeathsig = syscall.SIGTERM }
