@@ -52,7 +52,7 @@ func TestNoAckConsumer(t *testing.T) {
 
 func TestGlobalPrefetch(t *testing.T) {
 	scene.BothOnWarren(t, scene.Classic, func(t *testing.T, s *scene.Scene) {
-		first, second := s.DeadLettering(nil) // For their different leaders.
+		first, second := s.Queue(nil), s.QueueElsewhere(nil)
 		harness.Check(t, s.Consumer.Qos(2, 0, true))
 		fromFirst, fromSecond := s.Consumer.Subscribe(first, nil), s.Consumer.Subscribe(second, nil)
 		s.Publisher.Put(first, "a", "b")
@@ -266,5 +266,28 @@ func TestDeliveryCount(t *testing.T) {
 		for i, delivery := range []amqp.Delivery{first, second, s.Declarer.Take(queue)} {
 			harness.Equal(t, "x-delivery-count", delivery.Headers["x-delivery-count"], counts[i])
 		}
+	})
+}
+
+func TestHigherPriorityTakesOverFromTheSingleActiveConsumer(t *testing.T) {
+	scene.Only(t, scene.Quorum, func(t *testing.T, s *scene.Scene) {
+		queue := s.Queue(amqp.Table{"x-single-active-consumer": true})
+		s.Publisher.Put(queue, "a")
+		held := harness.Expect(t, s.Consumer.Subscribe(queue, nil), "a")[0]
+		higher := s.Declarer.Subscribe(queue, amqp.Table{"x-priority": 1})
+		s.Publisher.Put(queue, "b")
+		harness.Equal(t, "waiting for the ack", s.Publisher.Inspect(queue).Messages, 1)
+		harness.Check(t, held.Ack(false))
+		harness.Expect(t, higher, "b")
+	})
+}
+
+func TestWithoutADeliveryLimitRequeueGoesToTheBack(t *testing.T) {
+	scene.Only(t, scene.Quorum, func(t *testing.T, s *scene.Scene) {
+		queue := s.Queue(amqp.Table{"x-delivery-limit": -1})
+		s.Publisher.Put(queue, "a", "b")
+		harness.Check(t, s.Consumer.Take(queue).Reject(true))
+		s.Consumer.WaitMessages(queue, 2)
+		s.Consumer.Drain(queue, "b", "a")
 	})
 }

@@ -136,3 +136,14 @@ func TestRequeueKeepsTheDeadline(t *testing.T) {
 		s.Declarer.Drain(dead, "held")
 	})
 }
+
+func TestQuorumQueueHasTwoPriorities(t *testing.T) {
+	scene.Only(t, scene.Quorum, func(_ *testing.T, s *scene.Scene) {
+		queue := s.Queue(nil)
+		s.Publisher.Put(queue, "low", "low")
+		for range 4 {
+			s.Publisher.Send("", queue, scene.Ranked("high", 5))
+		}
+		s.Consumer.Drain(queue, "high", "high", "low", "high", "high", "low")
+	})
+}

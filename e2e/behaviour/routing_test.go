@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -226,6 +227,21 @@ func TestConsistentHashExchange(t *testing.T) {
 			s.Refuses(amqp.PreconditionFailed, func(c *harness.Client) error {
 				return c.QueueBind(s.Queue(nil), weight, exchange, false, nil)
 			})
+		}
+	})
+}
+
+func TestConsistentHashOfAHeaderOrProperty(t *testing.T) {
+	scene.Only(t, scene.Classic, func(t *testing.T, s *scene.Scene) {
+		keys := scene.Numbers(20)
+		for _, args := range []amqp.Table{{"hash-header": "tenant"}, {"hash-property": "message_id"}} {
+			exchange := s.Exchange("x-consistent-hash", args)
+			first, second := s.Bound(exchange, "1"), s.Bound(exchange, "1")
+			for _, key := range keys {
+				s.Publisher.Send(exchange, key, amqp.Publishing{Headers: amqp.Table{"tenant": "same"}, MessageId: "same"})
+			}
+			counts := []int{s.Consumer.Inspect(first).Messages, s.Consumer.Inspect(second).Messages}
+			harness.Equal(t, "messages in the chosen queue", slices.Max(counts), len(keys))
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 func TestTransactionalPublish(t *testing.T) {
 	scene.Both(t, func(t *testing.T, s *scene.Scene) {
-		first, second := s.DeadLettering(nil) // For their different leaders.
+		first, second := s.Queue(nil), s.QueueElsewhere(nil)
 		publish := func(queue, body string) {
 			harness.Check(t, s.Publisher.Publish("", queue, true, false, harness.Text(body)))
 		}

@@ -12,8 +12,7 @@ import (
 func TestFullTargetHoldsDeadLettersBack(t *testing.T) {
 	scene.Both(t, func(t *testing.T, s *scene.Scene) {
 		exchange, bodies := s.Exchange("fanout", nil), scene.Numbers(5)
-		full, roomy := s.QueueName(), s.Bound(exchange, "")
-		s.Consumer.DeclareQueue(full, s.Args(amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"}))
+		full, roomy := s.QueueElsewhere(amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"}), s.Bound(exchange, "")
 		s.Consumer.Bind(full, exchange, "")
 		s.Publisher.Put(s.Queue(amqp.Table{"x-dead-letter-exchange": exchange, "x-max-length": 0}), bodies...)
 
@@ -120,5 +119,45 @@ func TestRefusalsSayWhatIsAccepted(t *testing.T) {
 			harness.Contains(t, s.RefusesQueue(amqp.PreconditionFailed, queue, amqp.Table{bad.name: bad.value}), bad.name, bad.accepted)
 			harness.Equal(t, "a queue exists after a bad "+bad.name, s.Publisher.HasQueue(queue), false)
 		}
+	})
+}
+
+func TestRefusedTransactionKeepsItsInput(t *testing.T) {
+	scene.Both(t, func(t *testing.T, s *scene.Scene) {
+		input, full := s.Queue(nil), s.QueueElsewhere(amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
+		s.Publisher.Put(input, "job")
+		s.Refuses(amqp.PreconditionFailed, func(c *harness.Client) error {
+			harness.Check(t, c.Tx())
+			harness.Check(t, c.Take(input).Ack(false))
+			harness.Check(t, c.Publish("", full, false, false, harness.Text("result")))
+			return c.TxCommit()
+		})
+		s.Consumer.Drain(input, "job")
+	})
+}
+
+func TestDeadLetterStartsAfresh(t *testing.T) {
+	scene.Both(t, func(t *testing.T, s *scene.Scene) {
+		queue, dead := s.DeadLettering(amqp.Table{"x-delivery-limit": 0})
+		s.Publisher.Put(queue, "a")
+		harness.Check(t, s.Consumer.Take(queue).Reject(true))
+		letter := s.Consumer.Take(dead)
+		harness.Equal(t, "redelivered", letter.Redelivered, false)
+		harness.Equal(t, "x-delivery-count", letter.Headers["x-delivery-count"], nil)
+	})
+}
+
+func TestConsumerCountAndGetBesideASingleActiveConsumer(t *testing.T) {
+	scene.Both(t, func(t *testing.T, s *scene.Scene) {
+		queue := s.Queue(amqp.Table{"x-single-active-consumer": true})
+		harness.Check(t, s.Consumer.Qos(1, 0, false))
+		active := s.Consumer.Subscribe(queue, nil)
+		s.Declarer.Subscribe(queue, nil)
+		s.Publisher.Put(queue, "a", "b")
+		harness.Expect(t, active, "a")
+		s.Publisher.Drain(queue, "b")
+		harness.Equal(t, "consumers", s.Publisher.Inspect(queue).Consumers, 2)
+		harness.Check(t, s.Consumer.Cancel(queue, false))
+		harness.Equal(t, "consumers after a cancel", s.Publisher.Inspect(queue).Consumers, 1)
 	})
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ type Endpoint struct {
 	Name     string
 	AMQPAddr string
 	HTTPAddr string
+	// User, if set, logs in instead of guest, with its name as its password.
+	User string
 }
 
 // QueueInfo says where a queue lives, by node name.
@@ -25,16 +28,18 @@ type QueueInfo struct {
 // Connections are not kept, because the node behind one may be killed at any time.
 var httpClient = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
-// URL returns the AMQP URL for guest on the default virtual host.
-func (e Endpoint) URL() string { return "amqp://guest:guest@" + e.AMQPAddr + "/" }
+func (e Endpoint) user() string { return cmp.Or(e.User, "guest") }
 
-// Request calls the HTTP API as guest, and returns the status and the body.
+// URL returns the AMQP URL of the default virtual host.
+func (e Endpoint) URL() string { return "amqp://" + e.user() + ":" + e.user() + "@" + e.AMQPAddr + "/" }
+
+// Request calls the HTTP API, and returns the status and the body.
 func (e Endpoint) Request(method, path string, body io.Reader) (int, []byte, error) {
 	request, err := http.NewRequest(method, "http://"+e.HTTPAddr+path, body)
 	if err != nil {
 		return 0, nil, err
 	}
-	request.SetBasicAuth("guest", "guest")
+	request.SetBasicAuth(e.user(), e.user())
 	response, err := httpClient.Do(request)
 	if err != nil {
 		return 0, nil, err

@@ -139,6 +139,12 @@ func (s *Scene) Queue(args amqp.Table) string {
 	return s.queueOn(s.Declarer, args)
 }
 
+// QueueElsewhere is Queue through the consumer's node, which gives it another leader.
+func (s *Scene) QueueElsewhere(args amqp.Table) string {
+	s.t.Helper()
+	return s.queueOn(s.Consumer, args)
+}
+
 func (s *Scene) queueOn(c *harness.Client, args amqp.Table) string {
 	s.t.Helper()
 	name := s.QueueName()
@@ -173,11 +179,10 @@ func (s *Scene) Bound(exchange string, keys ...string) string {
 	return queue
 }
 
-// DeadLettering declares a queue with the arguments, and one that gets its dead letters.
-// Different nodes declare them, so that they have different leaders.
+// DeadLettering declares a queue with the arguments, and one that gets its dead letters elsewhere.
 func (s *Scene) DeadLettering(args amqp.Table) (source, dead string) {
 	s.t.Helper()
-	dead = s.queueOn(s.Consumer, nil)
+	dead = s.QueueElsewhere(nil)
 	return s.Queue(DeadLetterTo(dead, args)), dead
 }
 
