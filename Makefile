@@ -1,6 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build test race lint generate
+.PHONY: build test browser compat race lint generate
 
 build:
 	go build -o bin/warren ./cmd/warren
@@ -11,6 +11,14 @@ test:
 race:
 	go test -race -timeout 15m ./...
 
+# Other clients against three nodes; e2e/compat/install.sh installs them. Most of the time is waiting.
+compat:
+	go test -tags compat -count=1 -parallel 8 ./e2e/compat
+
+# The web console in headless Chromium; e2e/console/install.sh installs it.
+browser:
+	go test -tags browser -count=1 ./e2e/console
+
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go vet -tags compat,chaos,deploy,browser ./...
@@ -18,3 +26,24 @@ lint:
 
 generate:
 	go run ./proto/generate proto/*/*.proto
+
+.PHONY: dist manifests deploy fixture
+
+# Archives, Debian packages and checksums in dist/. VERSION and PLATFORMS override the defaults.
+dist:
+	deploy/dist.sh
+
+WARREN_DEPLOY_TOOLS ?= $(HOME)/.cache/warren-deploy
+manifests deploy: export PATH := $(WARREN_DEPLOY_TOOLS)/bin:$(PATH)
+
+manifests:
+	manifests=$$(deploy/kustomize/generate.sh) && echo "$$manifests" > deploy/kustomize/warren.yaml
+
+# The chart, the image and the packages. Needs Linux, root and what e2e/kubernetes/install.sh installs.
+deploy:
+	go mod download
+	go test -tags deploy -count=1 -parallel 4 ./e2e/kubernetes ./e2e/release
+
+# Records this version's data folders, which every later version must open.
+fixture:
+	go test -count=1 ./e2e/release -run TestOldDataFoldersOpenWhole -write-fixture "$$(deploy/version.sh)"
