@@ -102,6 +102,26 @@ func TestOneFollowerAloneCausesNoElection(t *testing.T) {
 	}
 }
 
+// After a pause of the whole machine, Raft's timers have run out on every follower.
+func TestRaftsTimersAloneDeposeNoLeader(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	leader := c.nodes[0]
+	term := leader.Status().Term
+	c.patience.raftTimeout = pulseInterval / 10
+	for _, n := range c.nodes[1:] {
+		n.restart()
+		c.converge(c.nodes...)
+	}
+	for _, n := range c.nodes[1:] {
+		before := n.log.count("entering candidate state")
+		c.await("it has campaigned", func() bool { return n.log.count("entering candidate state") > before+3 })
+	}
+	if got := leader.Status(); got.Role != Leader || got.Term != term {
+		t.Errorf("the leader of term %d is now %v in term %d", term, got.Role, got.Term)
+	}
+}
+
 func TestALeaderWithoutAMajorityStepsDown(t *testing.T) {
 	t.Parallel()
 	c := formed(t, 3, 3, func(c *testCluster) { c.patience = defaultPatience })

@@ -89,9 +89,10 @@ func (in *instance) preVote(request *raftpb.VoteRequest) (*raftpb.VoteReply, err
 	route := request.Route
 	in.standing.Lock()
 	defer in.standing.Unlock()
-	// Granting it while standing in the same term would split the vote.
-	if term, stands := in.candidacy(); stands && term == route.Term {
-		return &raftpb.VoteReply{Term: term - 1}, nil
+	// Raft's timers also count the time for which this process was paused. And a
+	// replica that has just stood would split the vote by granting one.
+	if !in.g.orphaned() {
+		return &raftpb.VoteReply{Term: in.raft.CurrentTerm()}, nil
 	}
 	answer, err := in.call(&raft.RequestPreVoteRequest{
 		RPCHeader:    headerOf(route),
@@ -103,7 +104,7 @@ func (in *instance) preVote(request *raftpb.VoteRequest) (*raftpb.VoteReply, err
 		return nil, err
 	}
 	response := answer.(*raft.RequestPreVoteResponse)
-	if response.Granted && in.g.orphaned() {
+	if response.Granted {
 		in.g.contact.postpone(NodeOf(route.From), in.g.now())
 	}
 	return &raftpb.VoteReply{Term: response.Term, Granted: response.Granted}, nil
