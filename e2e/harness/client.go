@@ -248,11 +248,11 @@ func (c *Client) Closed() error {
 }
 
 // Refused requires that err is the broker's refusal with one of the reply codes.
-func Refused(t testing.TB, err error, codes ...int) *amqp.Error {
+func Refused(t testing.TB, err error, codes ...int) amqp.Error {
 	t.Helper()
 	refusal, ok := errors.AsType[*amqp.Error](err)
 	if !ok || !refusal.Server || !slices.Contains(codes, refusal.Code) {
 		t.Fatalf("got %v, want reply code %v", err, codes)
 	}
-	return refusal
+	return *refusal
 }
