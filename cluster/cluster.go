@@ -118,7 +118,7 @@ func Start(config Config) (*Cluster, error) {
 	if err := c.open(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	for _, task := range []func(context.Context){c.watch, c.takePart, c.keepReplicas, c.keepReadiness, c.watchDisk, c.keepCondition, c.scrub} {
+	for _, task := range []func(context.Context){c.watch, c.followPeers, c.takePart, c.keepReplicas, c.keepReadiness, c.watchDisk, c.keepCondition, c.scrub} {
 		c.tasks.Go(func() { task(c.ctx) })
 	}
 	return c, nil
@@ -169,9 +169,8 @@ func (c *Cluster) open() error {
 	return c.openReplicas()
 }
 
-// watch turns the changes below into one signal, and passes on what depends on them.
+// watch turns the changes below into one signal.
 func (c *Cluster) watch(ctx context.Context) {
-	c.tasks.Go(func() { c.repeat(ctx, c.followPeers) })
 	roster := c.machine.Roster()
 	applied, leaders, peers := c.machine.Changed(), c.host.Changed(), c.transport.Changed()
 	for c.changed.Notify(); ; {

@@ -69,19 +69,26 @@ func (c *Cluster) peerNames() (names []string) {
 }
 
 // followPeers tells the layers below who the peers are, and remembers them for the next start.
-func (c *Cluster) followPeers(context.Context) (more bool) {
-	if err := c.checkNotForeign(); err != nil {
-		c.stop(err)
-	}
-	c.host.SetPeers(c.peerNames())
-	roster := c.currentRoster()
-	if roster == nil {
+func (c *Cluster) followPeers(ctx context.Context) {
+	var known []string
+	c.repeat(ctx, func(context.Context) (more bool) {
+		peers := c.peerNames()
+		c.host.SetPeers(peers)
+		for _, node := range known {
+			if !slices.Contains(peers, node) {
+				c.transport.Forget(node)
+			}
+		}
+		known = peers
+		err := c.checkNotForeign()
+		if roster := c.currentRoster(); roster != nil {
+			err = c.folder.update(func(identity *clusterpb.Identity) { remember(identity, roster) })
+		}
+		if err != nil {
+			c.stop(err)
+		}
 		return false
-	}
-	if err := c.folder.update(func(identity *clusterpb.Identity) { remember(identity, roster) }); err != nil {
-		c.stop(err)
-	}
-	return false
+	})
 }
 
 // remember notes what a node must know before it can read the metadata.

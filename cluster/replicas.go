@@ -223,6 +223,8 @@ func (c *Cluster) provide(ctx context.Context, shard *clusterpb.Shard, assigned 
 		return false, nil
 	case h.store.ID() != assigned.Id:
 		claim := &clusterpb.ClaimReplica{Shard: shard.Id, Node: c.Name(), Id: h.store.ID()}
+		ctx, cancel := context.WithTimeout(ctx, progressTimeout) // Repairs must not wait long behind it.
+		defer cancel()
 		// The next round sees whether it went through.
 		_ = c.changeRoster(ctx, &clusterpb.MembershipCommand{Change: &clusterpb.MembershipCommand_ClaimReplica{ClaimReplica: claim}})
 		return true, nil

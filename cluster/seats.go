@@ -50,8 +50,24 @@ func votingNodes(members []group.Member) (nodes []string) {
 
 // seatChange is one change to a Raft configuration.
 type seatChange struct {
-	apply func(*group.Group, context.Context, string) error
-	id    string
+	action seatAction
+	id     string
+}
+
+type seatAction string
+
+const (
+	addNonvoter seatAction = "add"
+	promote     seatAction = "promote"
+	demote      seatAction = "demote"
+	remove      seatAction = "remove"
+)
+
+var seatActions = map[seatAction]func(*group.Group, context.Context, string) error{
+	addNonvoter: (*group.Group).AddNonvoter,
+	promote:     (*group.Group).Promote,
+	demote:      (*group.Group).Demote,
+	remove:      (*group.Group).Remove,
 }
 
 // nextSeatChange picks a step that keeps a working majority. Newcomers follow
@@ -68,19 +84,19 @@ func nextSeatChange(seats []seat, members []group.Member) (change *seatChange, s
 	for _, m := range members {
 		replaced := slices.ContainsFunc(seats, func(s seat) bool { return s.node == m.Node })
 		if _, seated := seatOf(m); !seated && (!m.Voter || replaced && majorityWithout(members, m)) {
-			return &seatChange{(*group.Group).Remove, m.ID}, false
+			return &seatChange{remove, m.ID}, false
 		}
 	}
 	for _, s := range seats {
 		if !slices.ContainsFunc(members, func(m group.Member) bool { return m.ID == s.id || m.Node == s.node }) {
-			return &seatChange{(*group.Group).AddNonvoter, s.id}, false
+			return &seatChange{addNonvoter, s.id}, false
 		}
 	}
 	awaited := false
 	for _, m := range members {
 		if s, _ := seatOf(m); s.voter && !m.Voter {
 			if m.CaughtUp {
-				return &seatChange{(*group.Group).Promote, m.ID}, false
+				return &seatChange{promote, m.ID}, false
 			}
 			awaited = true
 		}
@@ -89,7 +105,7 @@ func nextSeatChange(seats []seat, members []group.Member) (change *seatChange, s
 	for _, m := range members {
 		if s, _ := seatOf(m); m.Voter && !s.voter {
 			if !awaited && majorityWithout(members, m) {
-				return &seatChange{(*group.Group).Demote, m.ID}, false
+				return &seatChange{demote, m.ID}, false
 			}
 			settled = false
 		}
@@ -125,7 +141,8 @@ func (c *Cluster) leadGroup(ctx context.Context, h *hosted) {
 		change, settled := nextSeatChange(c.seatsOf(roster, h.id, members), members)
 		stepDown := change != nil && change.id == h.store.ID()
 		if change != nil && !stepDown {
-			if err := change.apply(h.group, ctx, change.id); err == nil {
+			if err := seatActions[change.action](h.group, ctx, change.id); err == nil {
+				c.logger.Info("changed a group's members", "group", groupDirName(h.id), "action", change.action, "replica", change.id)
 				c.changed.Notify()
 			}
 			return true

@@ -46,42 +46,59 @@ func (m method[Request, Response]) at(ctx context.Context, c *Cluster, node stri
 
 // atLeader makes the call on a group's leader, and gives up as soon as there is another.
 func (m method[Request, Response]) atLeader(ctx context.Context, c *Cluster, group uint64, request Request) (response Response, err error) {
-	changed := c.host.Changed()
 	leader, _ := c.host.Leader(group)
 	if leader == "" {
 		return response, errNoLeader
 	}
-	if leader == c.Name() {
-		return m.at(ctx, c, leader, request)
-	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := c.untilSucceeded(ctx, group, leader)
 	defer cancel()
-	go func() {
-		for now := leader; now == leader || now == ""; now, _ = c.host.Leader(group) {
-			select {
-			case <-ctx.Done():
-				return
-			case <-changed:
-				changed = c.host.Changed()
-			}
-		}
-		cancel()
-	}()
 	return m.at(ctx, c, leader, request)
 }
 
-// atAnyLeader is for a node that may not be told who leads, as it is no member yet. It tries every peer.
+// atAnyLeader is for a node that may not be told who leads, as it is no member
+// yet. It asks all peers at once, since any of them may be frozen.
 func (m method[Request, Response]) atAnyLeader(ctx context.Context, c *Cluster, group uint64, request Request) (Response, error) {
-	response, err := m.atLeader(ctx, c, group, request)
-	if err == nil {
-		return response, nil
+	leader, _ := c.host.Leader(group)
+	if leader != "" {
+		return m.atLeader(ctx, c, group, request)
 	}
-	for _, node := range slices.DeleteFunc(c.peerNames(), c.unresponsive) {
-		if response, err = m.at(ctx, c, node, request); err == nil {
-			break
+	ctx, cancel := c.untilSucceeded(ctx, group, leader)
+	defer cancel()
+	type answer struct {
+		response Response
+		err      error
+	}
+	peers := slices.DeleteFunc(c.peerNames(), c.unresponsive)
+	answers := make(chan answer, len(peers))
+	for _, node := range peers {
+		go func() {
+			response, err := m.at(ctx, c, node, request)
+			answers <- answer{response, err}
+		}()
+	}
+	last := answer{err: errNoLeader}
+	for i := 0; i < len(peers) && last.err != nil; i++ {
+		last = <-answers
+	}
+	return last.response, last.err
+}
+
+// untilSucceeded derives a context that ends when a group has a leader other than the given one.
+func (c *Cluster) untilSucceeded(ctx context.Context, group uint64, leader string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		for ctx.Err() == nil {
+			changed := c.host.Changed()
+			if now, _ := c.host.Leader(group); now != leader && now != "" {
+				cancel()
+			}
+			select {
+			case <-ctx.Done():
+			case <-changed:
+			}
 		}
-	}
-	return response, err
+	}()
+	return ctx, cancel
 }
 
 func (c *Cluster) unresponsive(node string) bool {

@@ -73,6 +73,10 @@ func (c *Cluster) join(ctx context.Context, returning bool) (session uint64, err
 			lastLog = time.Now()
 			c.logger.Info("waiting for a majority of the cluster", "visible", len(c.members())+1)
 		}
+		if response.GetVerdict() == clusterpb.JoinResponse_VERDICT_REPLICA_RETIRED {
+			c.loseReplica(metadataGroup, errors.New("the cluster has replaced or removed this metadata replica"))
+			return false
+		}
 		return failure == nil
 	})
 	if err != nil {
@@ -83,18 +87,15 @@ func (c *Cluster) join(ctx context.Context, returning bool) (session uint64, err
 		return response.Session, nil
 	case clusterpb.JoinResponse_VERDICT_REMOVED:
 		return 0, ErrRemoved
-	case clusterpb.JoinResponse_VERDICT_REPLICA_RETIRED:
-		c.loseReplica(metadataGroup, errors.New("the cluster has replaced or removed this metadata replica"))
-		<-ctx.Done() // Its repair restarts the node.
-		return 0, context.Cause(ctx)
 	default:
 		return 0, fmt.Errorf("the cluster refused this node: %s", response.Reason)
 	}
 }
 
 func (c *Cluster) askToJoin(ctx context.Context, returning bool) (*clusterpb.JoinResponse, error) {
+	lost := c.replicas.loss(metadataGroup) != nil
 	replica := c.replicas.running(metadataGroup)
-	if replica == nil {
+	if lost || replica == nil {
 		return nil, errors.New("the metadata replica is not running")
 	}
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
