@@ -1,6 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build test browser compat race lint generate
+.PHONY: build test browser compat race lint generate chaos bench-failover
 
 build:
 	go build -o bin/warren ./cmd/warren
@@ -18,6 +18,19 @@ compat:
 # The web console in headless Chromium; e2e/console/install.sh installs it.
 browser:
 	go test -tags browser -count=1 ./e2e/console
+
+# Both need root; see docs/reliability.md.
+SEED ?= 1
+SEEDS ?= 2
+OUTAGES ?= 24
+REPAIRS ?= 9
+chaos:
+	go test -tags chaos -count=1 -v -timeout 2h -parallel 3 ./e2e/chaos -run '$(RUN)' \
+		-seed $(SEED) -seeds $(SEEDS) -outages $(OUTAGES) -repairs $(REPAIRS)
+
+FAULTS ?= 6
+bench-failover:
+	go test -tags chaos -timeout 2h -bench '$(or $(RUN),.)' -benchtime $(FAULTS)x ./e2e/chaos/failover
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
