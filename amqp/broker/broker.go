@@ -42,6 +42,8 @@ type Broker struct {
 	// everywhere is a metadata index that every serving node has applied.
 	everywhere atomic.Uint64
 
+	published, unroutable atomic.Uint64
+
 	// life ends with Close, which then waits for tasks.
 	life  context.Context
 	stop  context.CancelFunc

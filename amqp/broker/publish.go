@@ -31,6 +31,9 @@ type Channel struct {
 	unflushed, unsynced []*forward.Link
 	replyTo             *replyAddress
 	staged              []stagedMessage
+
+	// These join the broker's counts at the next Flush.
+	published, unroutable uint64
 }
 
 // Routing says where a message is going.
@@ -75,7 +78,12 @@ func (ch *Channel) Route(ctx context.Context, m Message, bodySize uint64) (Routi
 		joined := append(ch.command.Head, key...)
 		ch.command.Head, ch.command.DedupKey = joined[:headBytes], joined[headBytes:]
 	}
-	return Routing{Stores: len(ch.route.stores), Reply: len(ch.route.replies) > 0, HeadBytes: headBytes}, nil
+	routing := Routing{Stores: len(ch.route.stores), Reply: len(ch.route.replies) > 0, HeadBytes: headBytes}
+	ch.published++
+	if !routing.Routed() {
+		ch.unroutable++
+	}
+	return routing, nil
 }
 
 // admit checks the properties that the broker acts on, and rewrites some.
@@ -206,6 +214,18 @@ func (ch *Channel) Flush() {
 		link.Flush()
 	}
 	ch.unflushed, ch.leased = ch.unflushed[:0], false
+	if ch.published > 0 {
+		b := ch.client.broker
+		b.published.Add(ch.published)
+		b.unroutable.Add(ch.unroutable)
+		ch.published, ch.unroutable = 0, 0
+	}
+}
+
+// Traffic counts the messages that clients have published through this node,
+// and those of them that went nowhere.
+func (b *Broker) Traffic() (published, unroutable uint64) {
+	return b.published.Load(), b.unroutable.Load()
 }
 
 // Sync waits until all that has been added is committed, or has failed.

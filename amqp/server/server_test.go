@@ -206,6 +206,7 @@ func testDirectPublish(t *testing.T, b *broker.Broker) {
 		return direct.Publish(t.Context(), broker.Message{Exchange: []byte(exchange), Body: []byte(body)})
 	}
 
+	publishedBefore, unroutableBefore := b.Traffic()
 	routed, err := publish("unroutable")
 	harness.Check(t, err)
 	harness.Equal(t, "routed", routed, false)
@@ -217,6 +218,8 @@ func testDirectPublish(t *testing.T, b *broker.Broker) {
 	harness.Equal(t, "routed", routed, true)
 	_, err = publish("overflows")
 	harness.Contains(t, fmt.Sprint(err), "refused")
+	published, unroutable := b.Traffic()
+	harness.Equal(t, "published and unroutable", [2]uint64{published - publishedBefore, unroutable - unroutableBefore}, [2]uint64{3, 1})
 	client.Drain(full, "fits")
 	client.Drain(roomy, "fits", "overflows")
 }
