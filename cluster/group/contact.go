@@ -71,6 +71,12 @@ func (c *contact) disown(node string) bool {
 	return true
 }
 
+func (c *contact) lose() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lost = true
+}
+
 func (c *contact) last() (node string, term uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

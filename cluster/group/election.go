@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -16,8 +17,20 @@ import (
 const (
 	// pollTimeout is how long a poll waits for answers.
 	pollTimeout = 200 * time.Millisecond
-	// deferFor is how long a replica waits for a better one to lose the leader too.
-	deferFor = 100 * time.Millisecond
+	// awaitBetterFor is how long a replica waits for a better one to lose the leader too.
+	awaitBetterFor = 100 * time.Millisecond
+	// giveWayFor is how long, at least, it leaves the election to a better one, which
+	// may be unable to reach a majority.
+	giveWayFor = time.Second
+)
+
+// deference says which better replicas another leaves the election to.
+type deference int
+
+const (
+	toAll deference = iota
+	toOrphans
+	toNone
 )
 
 // watchLeader replaces a lost leader sooner than Raft's timers would. Once a
@@ -44,12 +57,28 @@ func (in *instance) watchLeader() {
 
 func (in *instance) seekLeader() {
 	var retry retrier
-	for began := time.Now(); in.g.orphaned(); {
+	var since time.Duration // Since when it could have been elected.
+	giveWay := giveWayFor + rand.N(giveWayFor)
+	for in.g.orphaned() {
+		if term, resigned := in.resigned(); resigned && in.becomeFollower(term) != nil {
+			return
+		}
 		term := in.raft.CurrentTerm()
-		if own := in.position(); own.Eligible && in.poll(term, own).elects(time.Since(began) < deferFor) {
-			if in.standIf(term, in.g.orphaned) == nil {
-				return
-			}
+		var poll tally
+		if own := in.position(); own.Eligible {
+			poll = in.poll(term, own)
+		}
+		if since == 0 || !poll.elects(toNone) {
+			since = in.g.now()
+		}
+		defers := toAll
+		if waited := in.g.now() - since; waited > giveWay {
+			defers = toNone
+		} else if waited > awaitBetterFor {
+			defers = toOrphans
+		}
+		if poll.elects(defers) && in.standIf(term, in.g.orphaned) == nil {
+			return
 		}
 		if !retry.wait(in.ctx, in.doubt) {
 			return
@@ -69,10 +98,9 @@ func (in *instance) position() *raftpb.PollReply {
 	return reply
 }
 
-// mayStand excludes candidates because Raft does not restart an election under way.
 func (in *instance) mayStand() bool {
 	server, member := in.server(in.g.id)
-	return member && server.Suffrage == raft.Voter && in.raft.State() == raft.Follower
+	return member && server.Suffrage == raft.Voter && in.raft.State() != raft.Leader
 }
 
 // opinion is one voter's answer to a poll; the reply is nil if it gave none.
@@ -134,22 +162,21 @@ func (t tally) decided() bool {
 	return answers > t.voters/2
 }
 
-// elects reports whether the replica that polled should stand. While patient, it
-// also gives way to a better replica that has not yet lost the leader.
-func (t tally) elects(patient bool) bool {
+// elects reports whether the replica that polled should stand.
+func (t tally) elects(defers deference) bool {
 	support := 1
 	for _, o := range t.others {
 		logOrder := compareLogs(o.GetLastIndex(), o.GetLastTerm(), t.own.LastIndex, t.own.LastTerm)
 		switch {
 		case o.GetLeads():
 			return false
-		case o.GetEligible() && (o.Orphaned || patient) && cmp.Or(logOrder, breakTie(o, t.own)) > 0:
+		case o.GetEligible() && (defers == toAll || defers == toOrphans && o.Orphaned) && cmp.Or(logOrder, breakTie(o, t.own)) > 0:
 			return false
 		case o.GetOrphaned() && logOrder <= 0:
 			support++
 		}
 	}
-	return support > t.voters/2
+	return t.voters > 0 && support > t.voters/2
 }
 
 func compareLogs(index, term, otherIndex, otherTerm uint64) int {
@@ -167,16 +194,30 @@ func breakTie(a, b opinion) int {
 	}
 }
 
-// standIf starts an election if the replica is still a voting follower in term and
-// the condition still holds. Raft itself checks none of this.
+// standIf starts an election if the replica is still a voter in term, does not lead,
+// and the condition still holds. Raft itself checks none of this.
 func (in *instance) standIf(term uint64, condition func() bool) error {
 	in.standing.Lock()
 	defer in.standing.Unlock()
 	if in.raft.CurrentTerm() != term || !in.mayStand() || !condition() {
 		return errors.New("the replica is not a voting follower in that term")
 	}
+	// Raft does not restart an election under way, and only a later term ends one.
+	if in.raft.State() == raft.Candidate {
+		term++
+		if err := in.becomeFollower(term); err != nil {
+			return err
+		}
+	}
 	in.g.contact.hear(in.g.host.node, term+1, in.g.now())
 	_, err := in.call(&raft.TimeoutNowRequest{RPCHeader: headerOf(in.g.route("", term))})
+	return err
+}
+
+// becomeFollower hands Raft a heartbeat from nobody. It leaves the log and the vote
+// alone, and is ignored if the term has passed.
+func (in *instance) becomeFollower(term uint64) error {
+	_, err := in.call(&raft.AppendEntriesRequest{RPCHeader: headerOf(&raftpb.Route{}), Term: term})
 	return err
 }
 
@@ -196,9 +237,9 @@ func (s service) Poll(_ context.Context, route *raftpb.Route) (*raftpb.PollReply
 	if term, stands := in.candidacy(); stands {
 		// A poll from that very term comes from a voter that has turned this replica down.
 		refused := route.Term >= term
-		reply.Orphaned, reply.Leads = refused, !refused
-	} else if in.raft.State() == raft.Leader && !in.g.diskHangs() {
-		reply.Leads = true
+		reply.Orphaned, reply.Leads, reply.Eligible = refused, !refused, false
+	} else if _, resigned := in.resigned(); !resigned {
+		reply.Leads = in.raft.State() == raft.Leader
 	}
 	// The poller gives way to a better replica, so that one should not sit out its retry delay.
 	if reply.Orphaned && reply.Eligible && route.Term <= in.raft.CurrentTerm() {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/warrenmq/warren/proto/raftpb"
 )
 
@@ -87,7 +89,7 @@ func TestOneFollowerAloneCausesNoElection(t *testing.T) {
 	term := leader.Status().Term
 	loner.kill()
 	c.network.cut(loner, leader)
-	c.patience = defaultPatience
+	c.patience.raftTimeout = pulseInterval
 	loner.restart()
 	// By then its polls have come to nothing, and Raft's timer has brought on a pre-vote.
 	c.await("its campaign fails", func() bool { return loner.log.count("pre-vote denied")+loner.log.count("vote granted") > 0 })
@@ -124,13 +126,15 @@ func TestRaftsTimersAloneDeposeNoLeader(t *testing.T) {
 
 func TestALeaderWithoutAMajorityStepsDown(t *testing.T) {
 	t.Parallel()
-	c := formed(t, 3, 3, func(c *testCluster) { c.patience = defaultPatience })
+	c := formed(t, 3, 3, func(c *testCluster) { c.patience.resignAfter = defaultPatience.resignAfter })
 	leader := c.awaitLeader(c.nodes...)
 	c.network.cut(leader, c.nodes...)
 	c.await("it steps down", func() bool {
 		name, _ := leader.host.Leader(testGroup)
-		return name == "" && leader.Status().Role != Leader
+		return name == "" && leader.instance.Load().raft.State() == raft.Follower
 	})
+	c.network.heal()
+	c.awaitLeader(c.nodes...).commit("x")
 }
 
 func TestFoundersElectWithoutATimer(t *testing.T) {
@@ -201,14 +205,40 @@ func TestACandidateHoldsOthersBackUntilTheyRefuseIt(t *testing.T) {
 	}
 }
 
+func TestASplitVoteIsRepeated(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3, func(c *testCluster) { c.patience.suspectAfter = defaultPatience.suspectAfter })
+	old := c.awaitLeader(c.nodes...)
+	survivors, term := without(c.nodes, old), old.Status().Term
+	c.network.cut(survivors[0], survivors[1])
+	old.kill()
+	for _, n := range survivors {
+		c.must(n.instance.Load().standIf(term, func() bool { return true }))
+		c.await("it has voted for itself", func() bool { return n.Status().Term > term })
+	}
+	c.network.heal()
+	c.awaitLeader(survivors...).commit("x")
+}
+
+func TestTheBestReplicaOutOfReachOfAMajorityIsPassedOver(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 5, 5, func(c *testCluster) { c.patience.suspectAfter = defaultPatience.suspectAfter })
+	old, bridge, best := c.three()
+	c.network.cut(best, c.nodes[3:]...)
+	old.kill()
+	// The two behind the bridge give way to it, and it gives way to the best.
+	c.awaitLeader(bridge, c.nodes[3], c.nodes[4]).commit("x")
+}
+
 func TestWhoStands(t *testing.T) {
 	orphan := func(index uint64) *raftpb.PollReply {
 		return &raftpb.PollReply{Orphaned: true, Eligible: true, LastIndex: index, LastTerm: 2}
 	}
 	content := &raftpb.PollReply{Eligible: true, LastIndex: 11, LastTerm: 2}
 	for name, test := range map[string]struct {
-		others        []*raftpb.PollReply
-		patient, want bool
+		others []*raftpb.PollReply
+		defers deference
+		want   bool
 	}{
 		"alone":                       {others: []*raftpb.PollReply{nil, nil}},
 		"the other has a leader":      {others: []*raftpb.PollReply{nil, {Eligible: true}}},
@@ -218,14 +248,16 @@ func TestWhoStands(t *testing.T) {
 		"equal logs, lower id":        {others: []*raftpb.PollReply{nil, orphan(10)}, want: true},
 		"a longer log that cannot":    {others: []*raftpb.PollReply{nil, {Orphaned: true, LastIndex: 11, LastTerm: 2}}},
 		"two of five":                 {others: []*raftpb.PollReply{nil, nil, nil, orphan(9)}},
-		"a better one may yet notice": {others: []*raftpb.PollReply{nil, content, orphan(9), orphan(9)}, patient: true},
-		"a better one did not notice": {others: []*raftpb.PollReply{nil, content, orphan(9), orphan(9)}, want: true},
+		"a better one may yet notice": {others: []*raftpb.PollReply{nil, content, orphan(9), orphan(9)}},
+		"a better one did not notice": {others: []*raftpb.PollReply{nil, content, orphan(9), orphan(9)}, defers: toOrphans, want: true},
+		"a better one may yet stand":  {others: []*raftpb.PollReply{nil, orphan(11), orphan(9), orphan(9)}, defers: toOrphans},
+		"a better one did not stand":  {others: []*raftpb.PollReply{nil, orphan(11), orphan(9), orphan(9)}, defers: toNone, want: true},
 	} {
 		poll := tally{own: opinion{"a", orphan(10)}, voters: len(test.others) + 1}
 		for _, reply := range test.others {
 			poll.others = append(poll.others, opinion{"z", reply})
 		}
-		if got := poll.elects(test.patient); got != test.want {
+		if got := poll.elects(test.defers); got != test.want {
 			t.Errorf("%s: stands = %v", name, got)
 		}
 	}

@@ -40,6 +40,7 @@ func (l *leadership) follower(id string) *follower {
 	if f == nil {
 		f = &follower{l: l, id: id, returned: make(chan struct{}, 1)}
 		f.ctx, f.cancel = context.WithCancelCause(l.ctx)
+		f.answeredAt.Store(int64(l.g.now()))
 		l.followers[id] = f
 	}
 	return f
@@ -66,10 +67,12 @@ func (f *follower) answered(round uint64, standing raftpb.Standing) {
 	}
 }
 
+func (f *follower) silence() time.Duration { return f.l.g.now() - time.Duration(f.answeredAt.Load()) }
+
 func (f *follower) present() bool {
 	g := f.l.g
 	return raftpb.Standing(f.standing.Load()) != raftpb.Standing_STANDING_APART &&
-		g.now()-time.Duration(f.answeredAt.Load()) < answerFresh && !g.host.transport.Gone(NodeOf(f.id))
+		f.silence() < answerFresh && !g.host.transport.Gone(NodeOf(f.id))
 }
 
 func (f *follower) awaitPresent() error {

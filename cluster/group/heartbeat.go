@@ -1,6 +1,8 @@
 package group
 
 import (
+	"time"
+
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/proto/raftpb"
@@ -18,7 +20,10 @@ func (in *instance) acceptClaim(claim *raftpb.Claim) raftpb.Standing {
 		l.resign()
 	}
 	in.g.contact.claimed(claim, in.g.now())
-	wake(in.heartbeat)
+	news := claim.Route.Term > term || claim.CommitIndex > in.raft.CommitIndex() || in.raft.Leader() == ""
+	if news || time.Since(in.raft.LastContact()) > in.g.host.raftTimeout/4 {
+		wake(in.heartbeat)
+	}
 	switch {
 	case claim.Route.Term > term:
 		return raftpb.Standing_STANDING_APART

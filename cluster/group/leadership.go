@@ -142,19 +142,45 @@ func (l *leadership) end() {
 	g.logger.Info("no longer leading", "term", l.term)
 }
 
-// resign ends the leadership ahead of Raft, which follows when its lease runs out at the latest.
+// resign ends the leadership ahead of Raft, whose main loop may be stuck in a write.
+// Leaving the group out of the pulses makes the followers elect another leader at once.
 func (l *leadership) resign() {
 	l.g.mu.Lock()
 	defer l.g.mu.Unlock()
 	l.end()
+	l.g.contact.lose()
+	wake(l.in.doubt)
+}
+
+// resigned reports whether Raft still holds a leadership that has ended.
+func (in *instance) resigned() (term uint64, resigned bool) {
+	l := in.g.leadership.Load()
+	if l == nil {
+		return 0, false
+	}
+	return l.term, l.ctx.Err() != nil && in.raft.State() == raft.Leader && in.raft.CurrentTerm() == l.term
+}
+
+// majority reports whether this replica and the followers that agree are most of the voters.
+func (l *leadership) majority(agrees func(*follower) bool) bool {
+	voters, count := l.in.voters(), 0
+	for _, id := range voters {
+		if id == l.g.id || agrees(l.follower(id)) {
+			count++
+		}
+	}
+	return count > len(voters)/2
 }
 
 func (l *leadership) tick() {
 	g := l.g
 	if g.diskHangs() && len(l.in.voters()) > 1 {
-		// Raft's main loop may be stuck in that write. Leaving the group out of the
-		// pulses makes the followers elect another leader at once.
 		g.logger.Error("giving up the leadership because a write to disk hangs", "for", g.config.Store.Stalled())
+		l.resign()
+		return
+	}
+	if !l.majority(func(f *follower) bool { return f.silence() < g.host.resignAfter }) {
+		g.logger.Warn("giving up the leadership because no majority answers")
 		l.resign()
 		return
 	}
@@ -215,12 +241,6 @@ func (g *Group) VerifyLeader(ctx context.Context) error {
 	round := l.round.Add(1)
 	l.pulseMembers()
 	return l.await(ctx, func() bool {
-		voters, confirmed := l.in.voters(), 0
-		for _, id := range voters {
-			if id == g.id || l.follower(id).round.Load() >= round {
-				confirmed++
-			}
-		}
-		return confirmed > len(voters)/2 && l.in.raft.CurrentTerm() == l.term
+		return l.majority(func(f *follower) bool { return f.round.Load() >= round }) && l.in.raft.CurrentTerm() == l.term
 	})
 }

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 )
 
@@ -21,16 +22,24 @@ const (
 
 // patience holds the timeouts that can cost a leader its place.
 type patience struct {
-	// suspectAfter is the silence at which followers give up on a leader. It lies
-	// below raftTimeout, so that the coordinated election comes before Raft's own.
+	// suspectAfter is the silence at which followers give up on a leader, and also
+	// the time that a candidate is given.
 	suspectAfter time.Duration
-	// raftTimeout is Raft's heartbeat, election and lease timeout. Its timers are only the fallback.
+	// resignAfter is how long a leader goes on without answers from a majority.
+	resignAfter time.Duration
+	// raftTimeout is Raft's heartbeat, election and lease timeout. Its timers are only
+	// a last resort: short ones would wake each group many times a second.
 	raftTimeout time.Duration
 	// diskStallLimit is how long a write may hang before a leader gives way.
 	diskStallLimit time.Duration
 }
 
-var defaultPatience = patience{suspectAfter: 800 * time.Millisecond, raftTimeout: time.Second, diskStallLimit: 5 * time.Second}
+var defaultPatience = patience{
+	suspectAfter:   800 * time.Millisecond,
+	resignAfter:    1500 * time.Millisecond,
+	raftTimeout:    5 * time.Second,
+	diskStallLimit: 5 * time.Second,
+}
 
 // retrier spaces attempts ever further apart. The zero value is ready.
 type retrier struct{ delay time.Duration }
@@ -39,7 +48,8 @@ type retrier struct{ delay time.Duration }
 // whether ctx still allows one.
 func (r *retrier) wait(ctx context.Context, sooner <-chan struct{}) bool {
 	r.delay = min(max(2*r.delay, firstRetryDelay), longestRetryDelay)
-	return sleep(ctx, r.delay, sooner)
+	// Replicas that lost their leader together should not act in step.
+	return sleep(ctx, r.delay-rand.N(r.delay/4), sooner)
 }
 
 func sleep(ctx context.Context, d time.Duration, sooner <-chan struct{}) bool {
