@@ -77,14 +77,16 @@ func (c *nodeListCommand) Run(ctx context.Context) error {
 }
 
 type nodeRemoveCommand struct {
-	API  apiFlags `embed:""`
-	Node string   `arg:"" name:"name" help:"The node to remove. It may be running or dead."`
+	API   apiFlags `embed:""`
+	Nodes []string `arg:"" name:"name" help:"The nodes to remove, one after the other. They may be running or dead."`
 }
 
 func (c *nodeRemoveCommand) Run(ctx context.Context) error {
-	if _, err := c.API.call(ctx, http.MethodDelete, "/api/nodes/"+url.PathEscape(c.Node)); err != nil {
-		return err
+	for _, name := range c.Nodes {
+		if _, err := c.API.call(ctx, http.MethodDelete, "/api/nodes/"+url.PathEscape(name)); err != nil {
+			return err
+		}
+		fmt.Printf("%s is no longer a member, and can be stopped.\n", name)
 	}
-	fmt.Printf("%s is no longer a member, and can be stopped.\n", c.Node)
 	return nil
 }
