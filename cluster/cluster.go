@@ -20,6 +20,7 @@ import (
 	"github.com/warrenmq/warren/cluster/transport"
 	"github.com/warrenmq/warren/fsm/meta"
 	"github.com/warrenmq/warren/proto/clusterpb"
+	"github.com/warrenmq/warren/storage/disk"
 )
 
 // FormatLevel is the newest format of commands and files that this program
@@ -64,6 +65,8 @@ type Config struct {
 	DiskFreeLimit uint64
 	// ScrubInterval is the pause between checks of all stored checksums.
 	ScrubInterval time.Duration
+	// FS is the file layer under the replicas. nil means the operating system's.
+	FS disk.FS
 	// Abort is called when a write to the disk has failed. It must end the process at once.
 	Abort  func(error)
 	Logger *slog.Logger
@@ -96,6 +99,8 @@ type Cluster struct {
 	draining atomic.Bool
 	diskFull atomic.Bool
 	removed  atomic.Bool
+
+	diskFree, diskLimit atomic.Uint64
 
 	// ctx ends with the reason why the node stops.
 	ctx   context.Context

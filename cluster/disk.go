@@ -31,6 +31,9 @@ func (c *Cluster) DiskAlarm() (raised bool, changed <-chan struct{}) {
 	}), changed
 }
 
+// DiskSpace returns this node's free bytes when it last looked, and the limit that raises the alarm.
+func (c *Cluster) DiskSpace() (free, limit uint64) { return c.diskFree.Load(), c.diskLimit.Load() }
+
 func (c *Cluster) watchDisk(ctx context.Context) {
 	for sleep(ctx, c.checkDisk()) {
 	}
@@ -45,6 +48,8 @@ func (c *Cluster) checkDisk() time.Duration {
 	}
 	free, total := stat.Bavail*uint64(stat.Bsize), stat.Blocks*uint64(stat.Bsize)
 	limit := cmp.Or(c.config.DiskFreeLimit, min(max(total/10, minDiskReserve), maxDiskReserve))
+	c.diskFree.Store(free)
+	c.diskLimit.Store(limit)
 	threshold := limit
 	if c.diskFull.Load() {
 		threshold += limit / 8 // so that the alarm does not flap

@@ -28,7 +28,8 @@ func (c *Cluster) online(node *clusterpb.Node) bool {
 func (c *Cluster) layout(roster *meta.Roster) (l placement.Layout) {
 	for _, n := range roster.Nodes {
 		l.Nodes = append(l.Nodes, placement.Node{
-			Name: n.Process.Node, Zone: n.Zone, Homes: int(n.HomeShards), Online: c.online(n), Leaving: n.Leaving,
+			Name: n.Process.Node, Zone: n.Zone, Homes: int(n.HomeShards),
+			Online: c.online(n), Leaving: n.Leaving, Full: n.Condition.GetDiskFull(),
 		})
 	}
 	for _, s := range roster.Shards {

@@ -16,7 +16,7 @@ import (
 const (
 	progressTimeout = time.Second
 	// settlingTime is how long readiness waits for what is welcome but not
-	// needed: leaderships coming home, and nodes that a shard needs for a majority.
+	// needed: leaderships coming home, and a leader for every shard.
 	settlingTime = 3 * time.Second
 	// drainTimeout bounds the handing over of leaderships.
 	drainTimeout = 3 * time.Second
@@ -35,22 +35,27 @@ func (c *Cluster) keepReadiness(ctx context.Context) {
 	if _, err := c.Serving(ctx); err != nil {
 		return
 	}
+	if c.until(ctx, c.shardsExist) != nil {
+		return
+	}
 	began := time.Now()
-	var pending []uint64
+	lastLed := map[uint64]time.Time{metadataGroup: began} // of the groups still awaited
+	for _, shard := range c.machine.Roster().Shards {
+		lastLed[shard.Id] = began
+	}
 	err := c.until(ctx, func() bool {
-		roster := c.currentRoster()
-		if roster == nil || pending == nil && !c.shardsExist(roster) {
-			return false
-		}
-		if pending == nil {
-			pending = []uint64{metadataGroup}
-			for _, shard := range roster.Shards {
-				pending = append(pending, shard.Id)
+		for id, led := range lastLed {
+			leader, _ := c.host.Leader(id)
+			if leader != "" {
+				lastLed[id] = time.Now()
+			}
+			// A shard that cannot elect fails its own queues, and must not keep clients from the others.
+			abandoned := leader == "" && id != metadataGroup && time.Since(led) > settlingTime
+			if abandoned || leader != "" && c.settledIn(ctx, id, leader, time.Since(began) < settlingTime) {
+				delete(lastLed, id)
 			}
 		}
-		patient := time.Since(began) < settlingTime
-		pending = slices.DeleteFunc(pending, func(id uint64) bool { return c.settledIn(ctx, roster, id, patient) })
-		return len(pending) == 0
+		return len(lastLed) == 0
 	})
 	if err == nil {
 		c.caughtUp.Store(true)
@@ -59,23 +64,22 @@ func (c *Cluster) keepReadiness(ctx context.Context) {
 }
 
 // shardsExist reports whether every running node has its home shards, and every shard the replicas it can get.
-func (c *Cluster) shardsExist(roster *meta.Roster) bool {
-	layout := c.layout(roster)
+func (c *Cluster) shardsExist() bool {
+	layout := c.layout(c.machine.Roster())
 	return len(layout.Shards) > 0 && placement.Provided(layout)
 }
 
 // settledIn reports whether this node need not wait for a group any longer.
-func (c *Cluster) settledIn(ctx context.Context, roster *meta.Roster, id uint64, patient bool) bool {
+func (c *Cluster) settledIn(ctx context.Context, id uint64, leader string, patient bool) bool {
 	if id == metadataGroup {
 		return c.caughtUpIn(ctx, id)
 	}
-	leader, voters, _ := c.ShardInfo(id)
-	if patient && (leader == "" || roster.Shard(id).GetHome() == c.Name() && leader != c.Name()) {
+	roster := c.machine.Roster()
+	if patient && roster.Shard(id).GetHome() == c.Name() && leader != c.Name() {
 		return false
 	}
 	assigned := roster.Replica(id, c.Name())
-	return assigned == nil || assigned.Retiring || assigned.Voter && c.caughtUpIn(ctx, id) ||
-		!patient && !c.layout(roster).HasMajority(voters)
+	return assigned == nil || assigned.Retiring || assigned.Voter && c.caughtUpIn(ctx, id)
 }
 
 func progressCall() method[*clusterpb.ProgressRequest, *clusterpb.ProgressResponse] {

@@ -143,6 +143,20 @@ func TestReplicasSpreadOverZones(t *testing.T) {
 	}
 }
 
+func TestNodesBeyondTheMetadataVotersServe(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, 3)
+	grow(c, 3)
+	waitUntilEven(t, c.Nodes[0], 6)
+	removeNode(t, c.Nodes[5], c.Nodes[0])
+	c.Nodes[0].Stop()
+	waitUntilEven(t, c.Nodes[5], 5)
+	// The metadata survives this only if the sixth node has been given the vote.
+	c.Nodes[1].Kill()
+	c.Nodes[2].Kill()
+	harness.Connect(t, c.Nodes[5].URL()).DeclareExchange(harness.Name(t), "direct", nil)
+}
+
 func TestAllNodesReturnAtNewAddresses(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, 3)
@@ -226,4 +240,27 @@ func TestLowDiskOnOneNodeBlocksPublishersOnAll(t *testing.T) {
 	full.Restart()
 	harness.Equal(t, "blocked", harness.Receive(t, blocks).Active, false)
 	harness.Equal(t, "the held publish is confirmed", publisher.Confirmed(held), true)
+}
+
+// BenchmarkStart times nodes from their launch until all are ready.
+func BenchmarkStart(b *testing.B) {
+	harness.Binary(b)
+	for _, size := range []int{1, 3} {
+		for _, blank := range []bool{true, false} {
+			b.Run(fmt.Sprintf("nodes=%d/blank=%t", size, blank), func(b *testing.B) {
+				c := harness.Start(b, size)
+				for b.Loop() {
+					b.StopTimer()
+					c.KillAll()
+					for _, n := range c.Nodes {
+						if blank {
+							n.Wipe()
+						}
+					}
+					b.StartTimer()
+					c.StartAll()
+				}
+			})
+		}
+	}
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -133,6 +134,35 @@ func TestWithoutAHealthyCopyTheNodeStopsAndNamesTheFile(t *testing.T) {
 	client.Drain(queue, "new")
 }
 
+func TestShardWithoutAMajorityFailsOnlyItself(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, 3)
+	lost, _ := fillForRot(t, c, c.Nodes[0])
+	healthy := declareLedBy(t, c, c.Nodes[1])
+	for _, n := range c.Nodes {
+		n.Restart() // Ready again means that it holds every message.
+	}
+	c.KillAll()
+	var damaged []string
+	for _, n := range c.Nodes[:2] {
+		damaged = append(damaged, flipText(t, n, rottingBody))
+	}
+	c.StartAll()
+	client := harness.Connect(t, c.Nodes[0].URL())
+	client.Put(healthy, "served")
+	client.Drain(healthy, "served")
+	for _, file := range damaged {
+		_, err := os.Stat(file)
+		harness.Check(t, err)
+	}
+
+	c.KillAll()
+	harness.Contains(t, recoverFrom(t, c.Nodes...), damaged...)
+	c.StartAll()
+	waitUntilEven(t, c.Nodes[0], 3)
+	harness.Equal(t, "the first message", string(harness.Connect(t, c.Nodes[0].URL()).Take(lost).Body), "first")
+}
+
 func recoverFrom(t *testing.T, survivors ...*harness.Node) string {
 	t.Helper()
 	args := []string{"recover"}
@@ -208,4 +238,31 @@ func TestRecoverWithMetadataOlderThanTheShards(t *testing.T) {
 	client = harness.Connect(t, n.URL())
 	client.Drain(fresh, "new")
 	client.Drain(kept, "kept")
+}
+
+// BenchmarkRebuild times a wiped node from its launch until it is a full replica of 100 MB of messages.
+func BenchmarkRebuild(b *testing.B) {
+	const messages, messageBytes, window = 100_000, 1000, 1000
+	body := func(i int) string { return fmt.Sprintf("%0*d", messageBytes, i) }
+	c, queue := harness.Start(b, 3), harness.Name(b)
+	publisher := harness.Connect(b, c.Nodes[0].URL())
+	publisher.DeclareQueue(queue, nil)
+	for i := 1; i <= messages; i++ {
+		if confirmation := publisher.Begin("", queue, harness.Text(body(i))); i%window == 0 {
+			harness.Equal(b, "confirmed", publisher.Confirmed(confirmation), true)
+		}
+	}
+	for i := 0; b.Loop(); i++ {
+		n := c.Nodes[i%len(c.Nodes)]
+		b.StopTimer()
+		n.Kill()
+		n.Wipe()
+		b.StartTimer()
+		n.Restart()
+	}
+	deliveries, err := harness.Connect(b, c.Nodes[0].URL()).Consume(queue, "", true, false, false, false, nil)
+	harness.Check(b, err)
+	for i := 1; i <= messages; i++ {
+		harness.Expect(b, deliveries, body(i))
+	}
 }

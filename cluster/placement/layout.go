@@ -25,6 +25,8 @@ type Node struct {
 	Homes   int
 	Online  bool
 	Leaving bool
+	// Full says that its disk is nearly full.
+	Full bool
 }
 
 // Shard is a Raft group that hosts queues.

@@ -147,7 +147,7 @@ func (l Layout) planMove() (Step, bool) {
 	var bestChange cost
 	for _, s := range l.Shards {
 		for _, to := range l.Nodes {
-			if change, ok := l.bestSwap(s, to.Name); ok && change.compare(bestChange) < 0 {
+			if change, ok := l.bestSwap(s, to.Name); ok && !to.Full && change.compare(bestChange) < 0 {
 				best, bestChange = Step{Action: AddReplica, Shard: s.ID, Node: to.Name}, change
 			}
 		}

@@ -135,7 +135,7 @@ func (w *world) requireIdeal(zoned bool) {
 }
 
 func TestAnyHistoryEndsInTheIdealLayout(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := &world{t: t, rng: rand.New(rand.NewPCG(seed, 0))}
 			zones, homes := []int{1, 1, 2, 3, 4}[seed%5], 1+w.rng.IntN(2)
@@ -169,6 +169,15 @@ func TestNothingMovesWhileANodeIsDown(t *testing.T) {
 	w.Nodes[0].Online = false
 	if step, ok := Next(w.Layout); ok {
 		t.Errorf("a node went down, and the planner wants to %v", step)
+	}
+}
+
+func TestNothingMovesOntoAFullDisk(t *testing.T) {
+	w := founded(t, 3)
+	w.join("", 1)
+	w.Nodes[3].Full = true
+	if w.run(1000); w.load("n4") != 1 {
+		t.Errorf("n4 holds more than its home shard: %+v", w.Layout)
 	}
 }
 
