@@ -1,132 +1,130 @@
-// Package management serves RabbitMQ's HTTP API, and the probes for orchestrators.
+// Package management serves RabbitMQ's HTTP API, the metrics, and the probes for orchestrators.
 package management
 
 import (
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
 	"net/netip"
-	"net/url"
+	"strings"
 	"time"
 
 	"github.com/warrenmq/warren/amqp/auth"
-	"github.com/warrenmq/warren/amqp/broker"
+	"github.com/warrenmq/warren/amqp/management/metrics"
+	"github.com/warrenmq/warren/amqp/management/stats"
 	"github.com/warrenmq/warren/amqp/wire"
-	"github.com/warrenmq/warren/cluster"
-	"github.com/warrenmq/warren/proto/metapb"
 )
 
 const (
+	headerTimeout = 10 * time.Second
+	// readTimeout covers a request's header and body, and writeTimeout an answer once it is ready.
 	readTimeout    = 30 * time.Second
+	writeTimeout   = 2 * time.Minute
 	idleTimeout    = 2 * time.Minute
 	maxHeaderBytes = 64 << 10
 )
 
 // Config holds what the API shows and changes.
 type Config struct {
-	Cluster *cluster.Cluster
-	Broker  *broker.Broker
-	Logger  *slog.Logger
-}
-
-type api struct{ Config }
-
-// route is a call that needs a login with a tag.
-type route struct {
-	pattern string
-	tag     auth.Tag
-	handle  func(w http.ResponseWriter, r *http.Request, user *metapb.User) error
-}
-
-func (a api) routes() []route {
-	return []route{
-		{"GET /api/nodes", auth.Monitoring, a.listNodes},
-		{"DELETE /api/nodes/{name}", auth.Administrator, a.removeNode},
-		{"GET /api/queues/{vhost}/{name}", auth.Management, a.getQueue},
-	}
+	Stats   *stats.Collector
+	Metrics metrics.Handlers
+	// Console serves the paths that are not the API's, without a login.
+	Console http.Handler
+	// Prepared is closed once the node has its first user and has imported its definitions.
+	Prepared        <-chan struct{}
+	MaxMessageBytes int64
+	// CertificateExpiry, which is nil without TLS, tells when the server's certificate ends.
+	CertificateExpiry func() time.Time
+	Logger            *slog.Logger
 }
 
 // NewServer returns a server that is yet to be given a listener.
 func NewServer(config Config) *http.Server {
-	a, mux := api{config}, http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, true) })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answerProbe(w, a.Cluster.Ready()) })
-	for _, route := range a.routes() {
-		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
-			user, err := a.login(r, route.tag)
-			if err == nil {
-				err = route.handle(w, r, user)
-			}
-			if err != nil {
-				refuse(w, err)
-			}
-		})
-	}
 	return &http.Server{
-		Handler: matchEscaped(mux), ReadTimeout: readTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: &api{config}, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 	}
 }
 
-// matchEscaped has the mux match segments as they were sent, because it takes
-// one that decodes to "/", the default vhost, for a trailing slash.
-func matchEscaped(mux http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		r.URL.Path, r.URL.RawPath = r.URL.EscapedPath(), ""
-		mux.ServeHTTP(w, r)
-	})
-}
+type api struct{ Config }
 
-func pathValue(r *http.Request, name string) string {
-	value, _ := url.PathUnescape(r.PathValue(name)) // The server has checked the escapes.
-	return value
-}
-
-func answerProbe(w http.ResponseWriter, ok bool) {
-	if ok {
-		reply(w, http.StatusOK, map[string]string{"status": "ok"})
-	} else {
-		reply(w, http.StatusServiceUnavailable, map[string]string{"status": "failed"})
+func (a *api) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
+	r := &request{api: a, w: w, http: incoming, ctx: incoming.Context(), cluster: a.Stats.Cluster, broker: a.Stats.Broker, meta: a.Stats.Cluster.Meta()}
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	var err error
+	switch root, _, _ := strings.Cut(strings.TrimPrefix(incoming.URL.Path, "/"), "/"); {
+	case root == "healthz":
+		err = r.replyHealth(health{})
+	case root == "readyz":
+		err = r.checkReady()
+	case root == "api" || root == "metrics" || root == "debug":
+		err = r.dispatch()
+	default:
+		r.limitWriting()
+		a.Console.ServeHTTP(w, incoming)
+	}
+	if err != nil {
+		r.refuse(err)
 	}
 }
 
-func (a api) login(r *http.Request, tag auth.Tag) (*metapb.User, error) {
-	name, password, _ := r.BasicAuth()             // Without them the login fails like any other.
-	remote, _ := netip.ParseAddrPort(r.RemoteAddr) // An unreadable address is not loopback.
-	user, err := a.Broker.Login(r.Context(), name, password, remote.Addr().IsLoopback())
-	if err == nil && !auth.HasTag(user, tag) {
-		err = wire.Errorf(wire.AccessRefused, "user '%s' lacks the tag '%s'", name, tag)
+func (r *request) dispatch() error {
+	r.w.Header().Set("Cache-Control", "no-store")
+	if err := checkSameSite(*r.http); err != nil {
+		return err
 	}
-	return user, err
-}
-
-// Refusal is the body of an answer that reports an error.
-type Refusal struct {
-	Error  string `json:"error"`
-	Reason string `json:"reason"`
-}
-
-func refuse(w http.ResponseWriter, err error) {
-	status, reason := http.StatusServiceUnavailable, err.Error()
-	var refusal *wire.Error
-	switch {
-	case errors.Is(err, cluster.ErrUnknownNode):
-		status = http.StatusNotFound
-	case errors.Is(err, cluster.ErrUnsafe):
-		status = http.StatusConflict
-	case !errors.As(err, &refusal):
-	case refusal.Code == wire.NotFound:
-		status, reason = http.StatusNotFound, refusal.Detail
-	case refusal.Code == wire.AccessRefused || refusal.Code == wire.NotAllowed:
-		status, reason = http.StatusUnauthorized, refusal.Detail
-		w.Header().Set("WWW-Authenticate", `Basic realm="Warren"`)
+	if err := r.login(); err != nil {
+		return err
 	}
-	reply(w, status, Refusal{Error: http.StatusText(status), Reason: reason})
+	route, err := r.findRoute()
+	if err != nil {
+		return err
+	}
+	if !r.hasTag(route.tag) {
+		return refusal(http.StatusUnauthorized, "user '%s' lacks the tag '%s'", r.user.Name, route.tag)
+	}
+	if vhost, named := r.path["vhost"]; named {
+		if r.meta.Vhost(vhost) == nil {
+			return errNoVhost
+		}
+		if !r.sees(vhost) {
+			return refusal(http.StatusUnauthorized, "access to vhost '%s' refused for user '%s'", vhost, r.user.Name)
+		}
+	}
+	return route.handle(r)
 }
 
-func reply[Body any](w http.ResponseWriter, status int, body Body) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // It fails only when the client has gone.
+var crossOrigin = http.NewCrossOriginProtection()
+
+// checkSameSite refuses what another site's page has made a browser send with the login that it remembers.
+func checkSameSite(r http.Request) error {
+	r.Method = http.MethodPost // The check lets GET through, but profiles and the aliveness test do work.
+	if crossOrigin.Check(&r) != nil {
+		return refusal(http.StatusForbidden, "cross-site requests are refused")
+	}
+	return nil
+}
+
+func (r *request) login() (err error) {
+	name, password, given := r.http.BasicAuth()
+	if !given {
+		return refusal(http.StatusUnauthorized, "a login is needed")
+	}
+	if !r.meta.Seeded() {
+		return errors.New("this node has yet to join its cluster")
+	}
+	remote, _ := netip.ParseAddrPort(r.http.RemoteAddr) // An unreadable address is not loopback.
+	r.user, err = r.broker.Login(r.ctx, name, password, remote.Addr().IsLoopback())
+	if busy, ok := errors.AsType[*wire.Error](err); ok && busy.Code == wire.ResourceError {
+		return errors.New(busy.Detail)
+	}
+	return err
+}
+
+func (r *request) hasTag(tag auth.Tag) bool { return auth.HasTag(r.user, tag) }
+
+// sees reports whether the user may look at what is in a vhost. Using it takes permissions.
+func (r *request) sees(vhost string) bool {
+	return r.hasTag(auth.Monitoring) || r.meta.Permission(vhost, r.user.Name) != nil
 }

@@ -29,11 +29,12 @@ var validLabel = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,252}$`)
 
 // Config is the command line of `warren serve`.
 type Config struct {
-	Name     string     `placeholder:"NAME" help:"This node's name. The default is the host name."`
-	DataDir  string     `placeholder:"DIR" default:"./warren-data" help:"Where the node keeps its data (${default})."`
-	AMQPAddr string     `name:"amqp-addr" placeholder:"HOST:PORT" default:"127.0.0.1:5672" help:"Where AMQP clients connect (${default}). Empty turns it off."`
-	HTTPAddr string     `name:"http-addr" placeholder:"HOST:PORT" default:"127.0.0.1:15672" help:"Where the management API and the probes are served (${default})."`
-	LogLevel slog.Level `default:"info" help:"debug, info, warn or error."`
+	Name        string     `placeholder:"NAME" help:"This node's name. The default is the host name."`
+	DataDir     string     `placeholder:"DIR" default:"./warren-data" help:"Where the node keeps its data (${default})."`
+	AMQPAddr    string     `name:"amqp-addr" placeholder:"HOST:PORT" default:"127.0.0.1:5672" help:"Where AMQP clients connect (${default}). Empty turns it off."`
+	HTTPAddr    string     `name:"http-addr" placeholder:"HOST:PORT" default:"127.0.0.1:15672" help:"Where the management API and the probes are served (${default})."`
+	Definitions string     `placeholder:"FILE" help:"Definitions, as RabbitMQ exports them, to import at each start."`
+	LogLevel    slog.Level `default:"info" help:"debug, info, warn or error."`
 
 	Cluster  `embed:"" group:"Cluster"`
 	Security `embed:"" group:"Security"`

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -17,6 +18,8 @@ import (
 
 	"github.com/warrenmq/warren/amqp/broker"
 	"github.com/warrenmq/warren/amqp/management"
+	"github.com/warrenmq/warren/amqp/management/metrics"
+	"github.com/warrenmq/warren/amqp/management/stats"
 	"github.com/warrenmq/warren/amqp/server"
 	"github.com/warrenmq/warren/cluster"
 )
@@ -27,7 +30,6 @@ const (
 	runtimeMemoryShare = 0.85
 	// clientCloseTimeout is how long acks and confirms may take to land at a shutdown.
 	clientCloseTimeout = 5 * time.Second
-	seedRetryPause     = 100 * time.Millisecond
 )
 
 // node is a checked configuration.
@@ -38,11 +40,14 @@ type node struct {
 	cluster      cluster.Config
 	broker       broker.Options
 	certificates *certificates
+	definitions  *management.Definitions
+	latencies    *metrics.Latencies
 }
 
 // Run serves until ctx ends and the node has drained, or until it cannot go on.
 func Run(ctx context.Context, config Config, version string) error {
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: config.LogLevel}))
+	slog.SetDefault(logger)
 	n, err := prepare(config, version, logger)
 	if err != nil {
 		return err
@@ -66,13 +71,16 @@ func prepare(config Config, version string, logger *slog.Logger) (n *node, err e
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	n = &node{config: config, version: version, logger: logger}
+	n = &node{config: config, version: version, logger: logger, latencies: metrics.NewLatencies()}
 	if n.cluster, err = clusterConfig(config, logger); err != nil {
 		return nil, err
 	}
 	n.broker = broker.Options{DefaultUser: config.DefaultUser, DefaultLocator: config.locator(), Logger: logger}
 	if n.broker.DefaultPassword, err = ReadSecret("default-pass-file", config.DefaultPassFile); err != nil {
 		return nil, err
+	}
+	if n.definitions, err = readDefinitions(config.Definitions); err != nil {
+		return nil, fmt.Errorf("--definitions %s: %w", config.Definitions, err)
 	}
 	n.certificates, err = loadCertificates(config.Security, logger)
 	return n, err
@@ -152,17 +160,31 @@ func (n *node) run(ctx context.Context) error {
 	n.logger.Info("started", "node", c.Name(), "version", n.version, "amqp", n.config.AMQPAddr, "http", n.config.HTTPAddr, "data", n.config.DataDir)
 	b := broker.New(c, n.broker)
 	amqp := server.New(b, n.config.serverConfig(n.version, n.logger))
-	web := management.NewServer(management.Config{Cluster: c, Broker: b, Logger: n.logger})
+	collector := stats.New(stats.Config{Cluster: c, Broker: b, Server: amqp, Version: n.version, Listeners: n.describe(ports)})
+	prepared := make(chan struct{})
+	web := n.newWebServer(collector, prepared)
 
 	running, stop := context.WithCancelCause(ctx)
 	var tasks sync.WaitGroup
 	tasks.Go(func() { stop(web.Serve(ports.http)) })
+	tasks.Go(func() { collector.Run(running) })
 	for _, listener := range ports.amqp {
-		tasks.Go(func() { stop(amqp.Serve(listener)) })
+		tasks.Go(func() {
+			if n.definitions != nil {
+				// A client that came before its user would be told that its password is wrong.
+				select {
+				case <-prepared:
+				case <-running.Done():
+				}
+			}
+			stop(amqp.Serve(listener))
+		})
 	}
 	tasks.Go(func() {
-		if err := seed(running, c, b); err != nil {
+		if err := n.populate(running, c, b); err != nil {
 			stop(err)
+		} else {
+			close(prepared)
 		}
 	})
 	select {
@@ -171,7 +193,7 @@ func (n *node) run(ctx context.Context) error {
 	case <-running.Done():
 	}
 	if ctx.Err() == nil {
-		err = context.Cause(running)
+		err = cmp.Or(c.Err(), context.Cause(running))
 	} else {
 		n.logger.Info("shutting down")
 	}
@@ -186,20 +208,4 @@ func (n *node) run(ctx context.Context) error {
 	tasks.Wait()
 	b.Close()
 	return errors.Join(err, c.Close())
-}
-
-// seed gives a new cluster its first vhost and user. It fails only if the flags for them are wrong.
-func seed(ctx context.Context, c *cluster.Cluster, b *broker.Broker) error {
-	for {
-		if c.AwaitLease(ctx) == nil {
-			if err := b.Seed(ctx); !errors.Is(err, cluster.ErrUnavailable) {
-				return err
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(seedRetryPause):
-		}
-	}
 }
