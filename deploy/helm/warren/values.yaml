@@ -58,6 +58,8 @@ networkPolicy:
 serviceMonitor:
   # Needs the Prometheus Operator.
   enabled: false
+  # A Secret with the username and password of a Warren user that has the tag monitoring.
+  existingSecret: ""
   interval: 30s
   labels: {}
 

@@ -1,4 +1,5 @@
 {{- if .Values.serviceMonitor.enabled }}
+{{- $login := required "serviceMonitor.enabled needs serviceMonitor.existingSecret" .Values.serviceMonitor.existingSecret }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
@@ -14,6 +15,9 @@ spec:
       scheme: {{ include "warren.httpScheme" . }}
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      basicAuth:
+        username: {name: {{ quote $login }}, key: username}
+        password: {name: {{ quote $login }}, key: password}
       {{- if .Values.tls.only }}
       tlsConfig:
         serverName: {{ include "warren.name" . }}.{{ .Release.Namespace }}.svc
