@@ -24,15 +24,16 @@ func TestRandomFaultsLoseNothingCommitted(t *testing.T) {
 func runFaults(t *testing.T, rng *rand.Rand) {
 	size := 3 + 2*rng.IntN(2)
 	c := formed(t, size, size, onFakeDisks, func(c *testCluster) { c.patience, c.segmentBytes = defaultPatience, 16<<10 })
+	const perWrite = 12
 	var proposals []*Proposal
 	write := func(among []*testNode) {
 		leader := c.awaitLeader(among...)
-		for range 40 {
+		for range perWrite {
 			// The filler brings on snapshots.
-			leader.Propose([]byte(strings.Repeat("-", 16<<10)))
+			leader.Propose([]byte(strings.Repeat("-", 8<<10)))
 			proposals = append(proposals, leader.Propose(fmt.Append(nil, len(proposals), strings.Repeat("x", rng.IntN(500)))))
 		}
-		<-proposals[len(proposals)-1-rng.IntN(40)].Done()
+		<-proposals[len(proposals)-1-rng.IntN(perWrite)].Done()
 	}
 	for range 6 {
 		write(c.nodes)

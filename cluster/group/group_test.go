@@ -102,8 +102,9 @@ func TestLeadRunsForEachTermOnceEarlierEntriesAreApplied(t *testing.T) {
 func TestPushCommitReachesIdleFollowers(t *testing.T) {
 	t.Parallel()
 	c := formed(t, 3, 3, onFakeDisks)
-	// Left to the pulses, these rounds would not end before the deadline.
-	for range 2 * testDeadline / pulseInterval {
+	c.nodes[0].host.ticker.Stop()
+	// Left to the idle appends, these rounds would not end before the deadline.
+	for range testDeadline / idleAppendInterval {
 		index := c.nodes[0].commit("x")
 		c.nodes[0].PushCommit()
 		for _, n := range c.nodes {

@@ -31,7 +31,7 @@ const (
 )
 
 // endless turns off every election that a mere delay could cause.
-var endless = patience{suspectAfter: time.Minute, resignAfter: time.Minute, raftTimeout: time.Minute, diskStallLimit: time.Minute}
+var endless = patience{suspectAfter: time.Minute, resignAfter: time.Minute, raftTimeout: time.Minute, diskStallLimit: time.Minute, handoverLimit: time.Minute}
 
 // testCluster is some nodes in one process, with real stores and real connections.
 type testCluster struct {

@@ -20,6 +20,7 @@ type Host struct {
 	transport *transport.Transport
 	node      string
 	logger    *slog.Logger
+	ticker    *time.Ticker
 	leaders   leaderBoard
 
 	ctx    context.Context
@@ -39,6 +40,7 @@ func NewHost(t *transport.Transport, logger *slog.Logger) *Host {
 		node:      t.Node(),
 		logger:    cmp.Or(logger, slog.Default()),
 		patience:  defaultPatience,
+		ticker:    time.NewTicker(pulseInterval),
 		leaders:   leaderBoard{entries: map[uint64]leaderEntry{}},
 		groups:    map[uint64]*Group{},
 		pulsers:   map[string]*pulser{},
@@ -138,12 +140,11 @@ func (h *Host) client(node string, lane transport.Lane) raftpb.RaftClient {
 
 // run is the one timer that all groups share.
 func (h *Host) run() {
-	ticker := time.NewTicker(pulseInterval)
-	defer ticker.Stop()
+	defer h.ticker.Stop()
 	changed := h.transport.Changed()
 	for {
 		select {
-		case <-ticker.C:
+		case <-h.ticker.C:
 			for _, g := range h.running() {
 				g.tick()
 			}

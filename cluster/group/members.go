@@ -20,14 +20,8 @@ var (
 	ErrNotCaughtUp = errors.New("the replica has not caught up")
 )
 
-const (
-	// catchUpWait is how long Promote and Transfer wait for a replica to be caught up.
-	catchUpWait = time.Second
-	// transferLimit is the longest that a transfer holds proposals back.
-	transferLimit = time.Second
-	// changeQueueLimit is how long a change of members waits for the one before it to commit.
-	changeQueueLimit = 10 * time.Second
-)
+// changeQueueLimit is how long a change of members waits for the one before it to commit.
+const changeQueueLimit = 10 * time.Second
 
 // Role is a replica's part in its group.
 type Role int
@@ -183,7 +177,7 @@ func (l *leadership) reconfigure(ctx context.Context, request func(*raft.Raft) r
 // awaitCaughtUp asks the follower afresh, so that a stale answer cannot pass for one.
 func (f *follower) awaitCaughtUp(ctx context.Context) error {
 	l := f.l
-	waiting, cancel := context.WithTimeout(ctx, catchUpWait)
+	waiting, cancel := context.WithTimeout(ctx, l.g.host.handoverLimit)
 	defer cancel()
 	round := l.round.Add(1)
 	for retry := (retrier{}); !l.g.host.transport.Gone(NodeOf(f.id)); {
@@ -221,7 +215,7 @@ func (g *Group) Transfer(ctx context.Context, node string) error {
 		if err := f.awaitCaughtUp(ctx); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeoutCause(ctx, transferLimit, fmt.Errorf("node %s did not take over in time", node))
+		ctx, cancel := context.WithTimeoutCause(ctx, g.host.handoverLimit, fmt.Errorf("node %s did not take over in time", node))
 		defer cancel()
 		l.hold(true)
 		defer l.hold(false)

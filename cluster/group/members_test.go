@@ -8,6 +8,8 @@ import (
 	"testing"
 )
 
+func briefHandovers(c *testCluster) { c.patience.handoverLimit = pulseInterval }
+
 func TestTransfersUnderLoadLeaveNoOutcomeUnknown(t *testing.T) {
 	t.Parallel()
 	c := formed(t, 3, 3)
@@ -54,7 +56,7 @@ func TestALeaderTakesNoProposalOnceItsSuccessorIsKnown(t *testing.T) {
 
 func TestFailedTransfersDoNotBlockWrites(t *testing.T) {
 	t.Parallel()
-	c := formed(t, 5, 5)
+	c := formed(t, 5, 5, briefHandovers)
 	leader, dead, stuck := c.three()
 	dead.kill()
 	c.await("the dead node is noticed", func() bool { return !leader.member(dead.id).Online })
@@ -104,7 +106,7 @@ func TestAWipedReplicaReturnsOnlyUnderItsNewID(t *testing.T) {
 
 func TestAnAbsentReplicaIsNotPromoted(t *testing.T) {
 	t.Parallel()
-	c := formed(t, 2, 1)
+	c := formed(t, 2, 1, briefHandovers)
 	leader, id := c.nodes[0], c.nodes[1].open()
 	c.must(leader.AddNonvoter(c.ctx, id))
 	if err := leader.Promote(c.ctx, id); !errors.Is(err, ErrNotCaughtUp) {

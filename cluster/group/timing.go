@@ -20,7 +20,7 @@ const (
 	longestRetryDelay = 200 * time.Millisecond
 )
 
-// patience holds the timeouts that can cost a leader its place.
+// patience holds the timeouts by which a replica judges the others, and its own disk.
 type patience struct {
 	// suspectAfter is the silence at which followers give up on a leader, and also
 	// the time that a candidate is given.
@@ -32,6 +32,9 @@ type patience struct {
 	raftTimeout time.Duration
 	// diskStallLimit is how long a write may hang before a leader gives way.
 	diskStallLimit time.Duration
+	// handoverLimit is how long Promote and Transfer wait for a replica to be caught
+	// up, and the longest that a transfer then holds proposals back.
+	handoverLimit time.Duration
 }
 
 var defaultPatience = patience{
@@ -39,6 +42,7 @@ var defaultPatience = patience{
 	resignAfter:    1500 * time.Millisecond,
 	raftTimeout:    5 * time.Second,
 	diskStallLimit: 5 * time.Second,
+	handoverLimit:  time.Second,
 }
 
 // retrier spaces attempts ever further apart. The zero value is ready.
