@@ -25,6 +25,7 @@ import { vhostsPage } from "./pages/vhosts.js";
 const THEME_KEY = "warren.theme";
 
 // A page is a function from the names in the address to { title, view, refresh(), intervalMs }.
+// Within a section, the number of names picks the page.
 const SECTIONS = [
   { id: "overview", label: "Overview", pages: [overviewPage] },
   { id: "cluster", label: "Cluster", pages: [clusterPage], tag: "monitoring" },

@@ -3,7 +3,7 @@
 const LOGIN_KEY = "warren.login";
 const READ_TIMEOUT_MS = 15_000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;

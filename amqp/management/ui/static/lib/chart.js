@@ -63,7 +63,7 @@ function plot(title, top, span, lines) {
       "svg",
       { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none" },
       h("path.grid", { d: [0, SIZE / 2, SIZE].map((y) => `M0 ${y}H${SIZE}`).join("") }),
-      lines.toReversed(),
+      lines,
     ),
     h("div.x-axis", {}, labels([ago(span), ago(span / 2), "now"])),
   );

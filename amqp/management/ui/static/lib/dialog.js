@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { form } from "./form.js";
+import { quoted } from "./format.js";
 import { toast } from "./parts.js";
 import { refreshNow } from "./poll.js";
 
@@ -45,9 +46,9 @@ export function confirmDialog({ title, text, verb, done, action }) {
 /** Asks before deleting a named object. */
 export const confirmDelete = (noun, name, text, action) =>
   confirmDialog({
-    title: `Delete ${noun} “${name}”?`,
+    title: `Delete ${noun} ${quoted(name)}?`,
     text,
     verb: `Delete ${noun}`,
-    done: `Deleted ${noun} “${name}”.`,
+    done: `Deleted ${noun} ${quoted(name)}.`,
     action,
   });

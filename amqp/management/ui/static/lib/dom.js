@@ -22,7 +22,7 @@ const isPresent = (value) => value !== false && value != null;
 /**
  * Makes target's children look like the given ones while keeping the elements already there, so that
  * focus, selection and scrolling survive a poll. An element with data-key follows its key among its
- * siblings. Inputs belong outside patched regions.
+ * siblings. The given elements are used up, and inputs belong outside patched regions.
  */
 export function patch(target, ...children) {
   const focused = document.activeElement;

@@ -9,8 +9,8 @@ export const UNKNOWN = "–";
 
 export const count = (n) => (n == null ? UNKNOWN : whole.format(n));
 export const compact = (n) => short.format(n);
-export const rate = (n) => `${(n < 100 ? tenths : whole).format(n)}/s`;
-export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+export const rate = (n) => (n == null ? UNKNOWN : `${(n < 100 ? tenths : whole).format(n)}/s`);
+export const plural = (n, noun) => `${n == null ? "an unknown number of" : count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const quoted = (name) => `“${name}”`;
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 export const dateTime = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
@@ -24,5 +24,5 @@ export function bytes(n) {
 /** The value of a header or an argument. */
 export const fieldValue = (value) => (typeof value === "string" && value ? value : JSON.stringify(value));
 
-/** The API leaves out the rate of what has never happened. */
-export const rateOf = (object, counter) => object.message_stats?.[`${counter}_details`]?.rate ?? 0;
+/** Undefined for a queue that is down. */
+export const rateOf = (object, counter) => object.message_stats?.[`${counter}_details`].rate;

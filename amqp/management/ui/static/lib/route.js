@@ -6,10 +6,10 @@ export function go(...parts) {
   location.hash = href(...parts);
 }
 
-/** Returns no parts if the address is not validly escaped. */
+/** An address that is not validly escaped leads to the first page. */
 export function routeParts() {
   try {
-    return location.hash.slice(2).split("?")[0].split("/").map(decodeURIComponent);
+    return location.hash.slice(2).split("?")[0].split("/").filter(Boolean).map(decodeURIComponent);
   } catch {
     return [];
   }

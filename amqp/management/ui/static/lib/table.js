@@ -7,7 +7,7 @@ import { h } from "./dom.js";
  * its buttons, and order = { sort, reversed, choose(column) } makes the headings sort.
  */
 export function table({ columns, key, actions, whenEmpty }, rows, order) {
-  if (!rows.length) return whenEmpty;
+  if (!rows.length) return whenEmpty?.cloneNode(true); // patch would turn the original into the next table.
   const headings = columns.map((column) => columnHeading(column, order));
   const line = (row) =>
     h(

@@ -14,10 +14,10 @@ const MAX_IN_CARD = 100;
 const destinationLink = ({ vhost, destination, destination_type: type }) =>
   type === "queue" ? queueLink(vhost, destination) : [exchangeLink(vhost, destination), " ", badge("exchange")];
 
-const from = { title: "From exchange", sort: "source", cell: (binding) => exchangeLink(binding.vhost, binding.source) };
-const to = { title: "To", sort: "destination", cell: destinationLink };
+const from = { title: "From exchange", cell: (binding) => exchangeLink(binding.vhost, binding.source) };
+const to = { title: "To", cell: destinationLink };
 const match = [
-  { title: "Routing key", sort: "routing_key", cell: (binding) => code(binding.routing_key) },
+  { title: "Routing key", cell: (binding) => code(binding.routing_key) },
   { title: "Arguments", cell: (binding) => pairs(binding.arguments) },
 ];
 
@@ -34,7 +34,7 @@ export const bindingsPage = () =>
     buttons: addButton("Add binding", () => bind({})),
     url: "bindings",
     vhostURL: (vhost) => path`bindings/${vhost}`,
-    columns: [from, to, ...match, vhostColumn],
+    columns: [from, to, ...match, { ...vhostColumn, sort: null }],
     ...rows,
     whenEmpty: empty("No bindings yet", "A binding leads from an exchange to a queue, or to another exchange."),
   });

@@ -27,7 +27,8 @@ export function clusterPage() {
   }
 
   const subtitle = "Queues live in shards. Each shard has one leader, and works while most of its replicas are up.";
-  const view = [heading("Cluster", subtitle), tiles, card("Shards and their replicas", map), card("Changes", log)];
+  const watch = h("div.watch", {}, card("Shards and their replicas", map), card("Changes", log));
+  const view = [heading("Cluster", subtitle), tiles, watch];
   return { title: "Cluster", refresh, intervalMs: INTERVAL_MS, view };
 }
 
@@ -46,7 +47,7 @@ function summary({ nodes, shards }) {
   const replicas = shards.flatMap((shard) => shard.replicas);
   const share = (label, all, holds, tone) => {
     const good = all.filter(holds).length;
-    const verdict = good === all.length ? status("All", "good") : status(`${all.length - good} missing`, tone);
+    const verdict = good === all.length ? status("Healthy", "good") : status(`${all.length - good} missing`, tone);
     return tile(label, `${good} of ${all.length}`, verdict);
   };
   const lag = Math.max(0, ...replicas.filter((replica) => replica.online).map((replica) => replica.lag));

@@ -17,26 +17,26 @@ export function messageBrowser(vhost, queue) {
   async function load(offset) {
     shownOffset = offset;
     try {
-      // One more than is shown tells whether there is a next page.
-      const query = { offset, count: PAGE_SIZE + 1, truncate: MAX_BODY_BYTES };
+      const query = { offset, count: PAGE_SIZE, truncate: MAX_BODY_BYTES };
       const messages = await get(path`queues/${vhost}/${queue}/messages`, query);
       if (offset !== shownOffset) return;
       if (!messages.length && offset) return load(0);
-      show(messages.slice(0, PAGE_SIZE), offset, messages.length > PAGE_SIZE);
+      show(messages, offset);
     } catch (error) {
       list.replaceChildren(h("div.result", {}, notice(error.message)));
     }
   }
 
-  function show(messages, offset, more) {
+  function show(messages, offset) {
+    const more = messages.at(-1)?.message_count > 0;
     const views = messages.map((message, i) => messageView(vhost, message, offset + i + 1));
     list.replaceChildren(...(views.length ? views : [empty("No messages are ready", "Unacknowledged messages are not shown.")]));
     patch(
       controls,
       button("Refresh", () => load(offset)),
       (more || offset > 0) && [
-        stepButton("Previous", offset > 0, () => load(offset - PAGE_SIZE)),
-        stepButton("Next", more, () => load(offset + PAGE_SIZE)),
+        stepButton("Previous", offset > 0, () => load(Math.max(0, offset - PAGE_SIZE))),
+        stepButton("Next", more, () => load(offset + messages.length)),
       ],
     );
   }
@@ -68,13 +68,13 @@ function messageView(vhost, message, position) {
     "details.message",
     {},
     summary,
+    h("pre", { tabindex: 0 }, message.payload || muted("empty body")),
+    notes.map((note) => note && h("p", {}, muted(note))),
     facts([
       ["Exchange", exchangeLink(vhost, message.exchange)],
       ["Routing key", code(message.routing_key)],
       ...values(properties),
       ...values(headers),
     ]),
-    h("pre", { tabindex: 0 }, message.payload || muted("empty body")),
-    notes.map((note) => note && h("p", {}, muted(note))),
   );
 }

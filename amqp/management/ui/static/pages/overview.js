@@ -40,7 +40,7 @@ export function overviewPage() {
       seesNodes ? get("nodes") : [],
     ]);
     const totals = overview.object_totals;
-    patch(subtitle, `${overview.cluster_name} · Warren ${overview.product_version}`);
+    patch(subtitle, `Cluster ${overview.cluster_name} · version ${overview.product_version} · seen from ${overview.node}`);
     patch(
       tiles,
       tile("Messages", count(overview.queue_totals.messages)),

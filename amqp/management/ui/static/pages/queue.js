@@ -43,11 +43,12 @@ export function queuePage(vhost, name) {
       tiles,
       tile("Ready", count(queue.messages_ready)),
       tile("Unacknowledged", count(queue.messages_unacknowledged)),
+      queue.messages_delayed > 0 && tile("Delayed", count(queue.messages_delayed)),
       tile("Size", bytes(queue.message_bytes)),
       tile("Consumers", count(queue.consumers)),
     );
     charts.add(queue, queue);
-    patch(consumers, table(consumerTable, queue.consumer_details ?? []));
+    patch(consumers, table(consumerTable, queue.consumer_details));
     patch(details, queueFacts(queue));
   }
 
@@ -95,7 +96,7 @@ function redrive(url, afterwards) {
     title: "Redrive dead letters",
     text: "Each goes back to the queue it died in, and leaves this one only once it is safely there. Other messages stay.",
     verb: "Redrive messages",
-    fields: [textField("limit", "At most", { type: "number", min: 1, value: 1000, required: true })],
+    fields: [textField("limit", "At most", { type: "number", min: 1, placeholder: "all" })],
     async action({ limit }) {
       const { moved, skipped, remaining } = await post(`${url}/redrive`, { count: Number(limit) });
       afterwards();

@@ -110,6 +110,6 @@ function addQueue() {
 }
 
 export function deleteQueue({ vhost, name, messages }, afterwards) {
-  const text = `It holds ${plural(messages, "message")}. Its messages and bindings are lost for good, and its consumers are cancelled.`;
+  const text = `It holds ${plural(messages, "message")}. Messages and bindings are lost for good, and its consumers are cancelled.`;
   confirmDelete("queue", name, text, () => remove(path`queues/${vhost}/${name}`).then(afterwards));
 }
