@@ -52,7 +52,8 @@ func (s service) Renew(ctx context.Context, request *clusterpb.RenewRequest) (*c
 
 // grantLease counts the lease from a moment at which no later leader can have existed.
 func (s *steward) grantLease(ctx context.Context, session uint64) (*clusterpb.RenewResponse, error) {
-	verified, err := s.verify(ctx)
+	asked := time.Now() // The node counts from an earlier moment still.
+	verified, err := s.verify(ctx, asked)
 	if err != nil {
 		return nil, err
 	}
@@ -71,13 +72,13 @@ func (s *steward) grantLease(ctx context.Context, session uint64) (*clusterpb.Re
 		h.leaseEnd = end
 	}
 	// The index is read under the lock: a command either sees this lease and waits, or is covered by it.
-	return &clusterpb.RenewResponse{LeaseNanos: int64(time.Until(end)), Index: s.c.machine.Index()}, nil
+	return &clusterpb.RenewResponse{LeaseNanos: int64(end.Sub(asked)), Index: s.c.machine.Index()}, nil
 }
 
-func (s *steward) verify(ctx context.Context) (time.Time, error) {
+func (s *steward) verify(ctx context.Context, asked time.Time) (time.Time, error) {
 	s.verifying.Lock()
 	defer s.verifying.Unlock()
-	if now := time.Now(); now.Sub(s.verified) > verificationReuse {
+	if now := time.Now(); asked.Sub(s.verified) > verificationReuse {
 		if err := s.group.VerifyLeader(ctx); err != nil {
 			return time.Time{}, err
 		}

@@ -25,8 +25,7 @@ const (
 // Ready reports whether clients can be served now, and this node has caught up
 // in all its groups, so that the cluster can bear the loss of another.
 func (c *Cluster) Ready() bool {
-	serving := c.standing.current()
-	return serving != nil && serving.Err() == nil && c.caughtUp.Load() && !c.draining.Load() &&
+	return c.standing.inTouch() && c.caughtUp.Load() && !c.draining.Load() &&
 		!c.machine.Roster().Node(c.Name()).GetLeaving()
 }
 

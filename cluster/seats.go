@@ -132,7 +132,7 @@ func (c *Cluster) leadGroup(ctx context.Context, h *hosted) {
 	var transferFailed time.Time
 	c.repeat(ctx, func(ctx context.Context) (more bool) {
 		roster := c.machine.Roster()
-		if h.id != metadataGroup { // The metadata's leader is current without a lease.
+		if h.id != metadataGroup { // The metadata's leader is always current.
 			if roster = c.currentRoster(); roster == nil || roster.Shard(h.id) == nil {
 				return false
 			}

@@ -36,12 +36,12 @@ func TestSeatChanges(t *testing.T) {
 		wanted, away, steps []string
 		settled             bool
 	}{
-		"nothing to do":   {[]string{"a#1", "b#1", "c#1"}, []string{"c#1"}, nil, true},
-		"a move":          {[]string{"a#1", "b#1", "d#1"}, nil, []string{"add d#1", "promote d#1", "demote c#1", "remove c#1"}, true},
-		"a stalled move":  {[]string{"a#1", "b#1", "d#1"}, []string{"d#1"}, []string{"add d#1"}, false},
-		"a rebuild":       {[]string{"a#1", "b#1", "c#2"}, []string{"c#1"}, []string{"remove c#1", "add c#2", "promote c#2"}, true},
-		"a needed voter":  {[]string{"a#1", "b#1"}, []string{"b#1"}, nil, false},
-		"a dead departer": {[]string{"a#1", "b#1"}, []string{"c#1"}, []string{"demote c#1", "remove c#1"}, true},
+		"nothing to do":  {[]string{"a#1", "b#1", "c#1"}, []string{"c#1"}, nil, true},
+		"a move":         {[]string{"a#1", "b#1", "d#1"}, nil, []string{"add d#1", "promote d#1", "demote c#1", "remove c#1"}, true},
+		"a stalled move": {[]string{"a#1", "b#1", "d#1"}, []string{"d#1"}, []string{"add d#1"}, false},
+		"a rebuild":      {[]string{"a#1", "b#1", "c#2"}, []string{"c#1"}, []string{"remove c#1", "add c#2", "promote c#2"}, true},
+		"a needed voter": {[]string{"a#1", "b#1"}, []string{"b#1"}, nil, false},
+		"a dead leaver":  {[]string{"a#1", "b#1"}, []string{"c#1"}, []string{"demote c#1", "remove c#1"}, true},
 	} {
 		var seats []seat
 		for _, id := range c.wanted {

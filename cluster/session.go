@@ -14,8 +14,8 @@ const (
 	// leaseLength is the longest that a declare waits for a node that has gone quiet.
 	leaseLength   = 600 * time.Millisecond
 	renewInterval = 150 * time.Millisecond
-	// renewTimeout outlasts the lease, so that an overloaded leader still hears from the node.
-	renewTimeout = 2 * time.Second
+	// renewTimeout outlasts the lease, so that an overloaded node stays in touch.
+	renewTimeout = 3 * time.Second
 	joinTimeout  = 5 * time.Second
 	// resignTimeout is short because the last nodes to stop have no majority to resign to.
 	resignTimeout = 500 * time.Millisecond
@@ -116,12 +116,13 @@ func (c *Cluster) record(metadata *hosted) *clusterpb.Node {
 // holdLease renews the lease until the session or ctx ends.
 func (c *Cluster) holdLease(ctx context.Context, session uint64) {
 	for ended := false; !ended; {
+		next := time.Now().Add(renewInterval)
 		err := c.until(ctx, func() bool {
 			var failure error
 			ended, failure = c.renew(ctx, session)
 			return failure == nil
 		})
-		if err != nil || !ended && !sleep(ctx, renewInterval) {
+		if err != nil || !ended && !sleep(ctx, time.Until(next)) {
 			return
 		}
 	}
@@ -140,13 +141,10 @@ func (c *Cluster) renew(ctx context.Context, session uint64) (ended bool, err er
 	if err != nil || response.SessionEnded {
 		return response.GetSessionEnded(), err
 	}
-	end := sent.Add(time.Duration(response.LeaseNanos))
-	ctx, cancelWait := context.WithDeadline(ctx, end)
-	defer cancelWait()
 	if err := c.awaitIndex(ctx, response.Index); err != nil {
 		return false, err
 	}
-	c.extendLease(end)
+	c.extendLease(sent, time.Duration(response.LeaseNanos))
 	return false, nil
 }
 
@@ -157,9 +155,7 @@ func (c *Cluster) resign() {
 	s.mu.Lock()
 	s.resigned = true
 	s.mu.Unlock()
-	leased := s.leased()
-	c.endServing(ErrClosed)
-	if !leased || c.ctx.Err() != nil || !c.metadataReachable() {
+	if !c.endServing(ErrClosed) || !c.metadataReachable() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, resignTimeout)

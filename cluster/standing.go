@@ -10,9 +10,9 @@ import (
 	"github.com/warrenmq/warren/fsm/meta"
 )
 
-// fenceAfter is how long after its last lease a node closes its clients. It is
-// well short of silenceLimit, so they are gone before their queues are released.
-const fenceAfter = 3500 * time.Millisecond
+// fenceAfter is how long after its last answered renewal a node closes its clients.
+// It is well short of silenceLimit, so they are gone before their queues are released.
+const fenceAfter = 4500 * time.Millisecond
 
 // standing is this process's right to serve clients: its session and its routing lease.
 type standing struct {
@@ -27,6 +27,7 @@ type standing struct {
 	serving     context.Context
 	stopServing context.CancelCauseFunc
 	fence       *time.Timer
+	fenceAt     time.Time
 	resigned    bool
 }
 
@@ -39,34 +40,43 @@ func (s *standing) current() context.Context {
 	return s.serving
 }
 
-// extendLease starts or prolongs the serving of clients.
-func (c *Cluster) extendLease(end time.Time) {
+// inTouch reports whether the node has heard from the metadata leader lately, and applied what it had.
+func (s *standing) inTouch() bool {
+	serving := s.current()
+	return serving != nil && serving.Err() == nil
+}
+
+// extendLease starts or prolongs the serving of clients. A lease that ran out on
+// its way still shows that the majority is there: overload pauses clients, but does not close them.
+func (c *Cluster) extendLease(asked time.Time, length time.Duration) {
 	s := &c.standing
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.resigned || !time.Now().Before(end) {
+	if s.resigned {
 		return
 	}
-	lapsed := !s.leased()
-	s.leaseEnd.Store(max(s.leaseEnd.Load(), int64(end.Sub(s.epoch))))
+	s.leaseEnd.Store(max(s.leaseEnd.Load(), int64(asked.Sub(s.epoch)+length)))
 	if s.serving == nil || s.serving.Err() != nil {
 		if s.serving != nil {
 			c.logger.Info("in touch with the majority again")
 		}
 		s.serving, s.stopServing = context.WithCancelCause(c.ctx)
-	}
-	if s.fence == nil {
-		s.fence = time.AfterFunc(fenceAfter, c.fenceIfLapsed)
-	}
-	s.fence.Reset(time.Until(end) + fenceAfter)
-	s.renewed.Notify()
-	if lapsed {
 		c.changed.Notify()
 	}
+	if s.fence == nil {
+		s.fence = time.AfterFunc(fenceAfter, c.fenceIfDue)
+	}
+	s.fenceAt = asked.Add(fenceAfter)
+	s.fence.Reset(time.Until(s.fenceAt))
+	s.renewed.Notify()
 }
 
-func (c *Cluster) fenceIfLapsed() {
-	if !c.standing.leased() && c.endServing(ErrFenced) {
+func (c *Cluster) fenceIfDue() {
+	s := &c.standing
+	s.mu.Lock()
+	due := !time.Now().Before(s.fenceAt)
+	s.mu.Unlock()
+	if due && c.endServing(ErrFenced) {
 		c.logger.Warn("closing clients: this node cannot reach a majority of the cluster")
 	}
 }
@@ -137,7 +147,7 @@ func (c *Cluster) awaitNews(ctx context.Context, news <-chan struct{}) error {
 
 // currentRoster returns the roster, or nil if it may be too old to act on.
 func (c *Cluster) currentRoster() *meta.Roster {
-	if !c.standing.leased() {
+	if !c.standing.inTouch() {
 		return nil
 	}
 	return c.machine.Roster()

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -115,7 +116,7 @@ func TestDeadNodeIsReplacedByRemovingIt(t *testing.T) {
 	waitUntilSeenDown(t, other, dead)
 
 	refusedInOneLine(t, removal(other, c.Nodes[2].Name), "409", "majority")
-	refusedInOneLine(t, removal(other, "stranger"), "no such node", "stranger")
+	refusedInOneLine(t, removal(other, "stranger"), "404", "stranger")
 
 	replacement := c.Add()
 	replacement.Restart()
@@ -210,13 +211,31 @@ func TestSilentNodeLosesItsSessionAndReturns(t *testing.T) {
 	_, err := owner.QueueDeclare(queue, false, false, true, false, nil)
 	harness.Check(t, err)
 	silent.Freeze()
-	waitUntilSeenDown(t, c.Nodes[0], silent)
+	harness.WaitFor(t, "the exclusive queue to go", func() bool {
+		status, _, err := c.Nodes[0].Request(http.MethodGet, "/api/queues/%2F/"+queue, nil)
+		return err == nil && status == http.StatusNotFound
+	})
 	harness.Connect(t, c.Nodes[0].URL()).DeclareQueue(queue, nil)
 	silent.Thaw()
 	harness.Refused(t, owner.Closed(), amqp.ConnectionForced)
 	waitUntilEven(t, c.Nodes[0], 3)
 	silent.WaitReady()
 	harness.Connect(t, silent.URL()).Put(queue, "after")
+}
+
+// The publish waits in the frozen node's socket, and races the news of the binding when it thaws.
+func TestNodeThatMissedABindingDoesNotRouteWithoutIt(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, 3)
+	slow, queue := c.Nodes[2], declareLedBy(t, c, c.Nodes[0])
+	binder, publisher := harness.Connect(t, c.Nodes[0].URL()), harness.Connect(t, slow.URL())
+	publisher.Put(queue, "first")
+	slow.Freeze()
+	binder.Bind(queue, "amq.direct", "late")
+	confirmation := publisher.Begin("amq.direct", "late", harness.Text("second"))
+	slow.Thaw()
+	harness.Equal(t, "confirmed", publisher.Confirmed(confirmation), true)
+	binder.Drain(queue, "first", "second")
 }
 
 func TestLowDiskOnOneNodeBlocksPublishersOnAll(t *testing.T) {

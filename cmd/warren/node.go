@@ -84,7 +84,7 @@ type nodeRemoveCommand struct {
 func (c *nodeRemoveCommand) Run(ctx context.Context) error {
 	for _, name := range c.Nodes {
 		if _, err := c.API.call(ctx, http.MethodDelete, "/api/nodes/"+url.PathEscape(name)); err != nil {
-			return err
+			return fmt.Errorf("remove node %q: %w", name, err)
 		}
 		fmt.Printf("%s is no longer a member, and can be stopped.\n", name)
 	}
