@@ -27,7 +27,17 @@ func TestAFailoverCanBeWatched(t *testing.T) {
 	b.see(".changes", victim.Name+": down", "is now led by")
 	b.until(`shown(".map tbody tr").every((row) => row.querySelector(".leader") && row.querySelector(".down").innerText === "Offline")`)
 
+	second := cluster.Except(victim.Name, watcher.Name)[0]
+	second.Kill()
+	b.see(".changes", "lost its leader")
+	b.open("Overview")
+	b.see(".notice", "No leader for 1 queue")
+	b.open("work")
+	b.see(".notice", "This queue has no leader")
+	b.open("Cluster")
+
 	victim.Start()
+	second.Start()
 	b.see(".changes", victim.Name+": running")
 	b.until(`shown(".replica.bad").length === 0`)
 

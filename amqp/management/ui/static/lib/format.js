@@ -12,6 +12,7 @@ export const compact = (n) => short.format(n);
 export const rate = (n) => (n == null ? UNKNOWN : `${(n < 100 ? tenths : whole).format(n)}/s`);
 export const plural = (n, noun) => `${n == null ? "an unknown number of" : count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const quoted = (name) => `“${name}”`;
+export const byName = new Intl.Collator("en", { numeric: true }).compare;
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 export const dateTime = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 

@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { h, patch, slot } from "../lib/dom.js";
-import { clock, count, plural } from "../lib/format.js";
+import { byName, clock, count, plural } from "../lib/format.js";
 import { card, empty, heading, status, tile } from "../lib/parts.js";
 
 // A failover is over in about a second.
@@ -18,7 +18,7 @@ export function clusterPage() {
   let changes = [];
 
   async function refresh() {
-    const cluster = await get("cluster");
+    const cluster = await getCluster();
     changes = [...changesBetween(previous ?? cluster, cluster), ...changes].slice(0, MAX_CHANGES);
     previous = cluster;
     patch(tiles, summary(cluster));
@@ -32,6 +32,11 @@ export function clusterPage() {
   return { title: "Cluster", refresh, intervalMs: INTERVAL_MS, view };
 }
 
+export async function getCluster() {
+  const { nodes, shards } = await get("cluster");
+  return { nodes: nodes.toSorted((a, b) => byName(a.name, b.name)), shards };
+}
+
 function nodeState(node) {
   if (!node.running) return ["Down", "bad"];
   if (node.disk_full) return ["Disk full", "warn"];
@@ -41,7 +46,7 @@ function nodeState(node) {
 export const nodeStatus = (node) => status(...nodeState(node));
 
 const shardName = (shard) => (shard.id === 0 ? "Metadata" : `Shard ${shard.id}`);
-const isLed = (shard) => shard.replicas.some((replica) => replica.online && replica.node === shard.leader);
+export const isLed = (shard) => shard.replicas.some((replica) => replica.online && replica.node === shard.leader);
 
 function summary({ nodes, shards }) {
   const replicas = shards.flatMap((shard) => shard.replicas);

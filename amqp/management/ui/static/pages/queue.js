@@ -3,8 +3,8 @@ import { trafficCharts } from "../lib/chart.js";
 import { confirmDialog, formDialog } from "../lib/dialog.js";
 import { h, patch, slot } from "../lib/dom.js";
 import { textField } from "../lib/form.js";
-import { bytes, count, plural, quoted } from "../lib/format.js";
-import { button, card, code, empty, facts, heading, link, pairs, status, tile } from "../lib/parts.js";
+import { byName, bytes, count, plural, quoted } from "../lib/format.js";
+import { button, card, code, empty, facts, heading, link, notice, pairs, status, tile } from "../lib/parts.js";
 import { go } from "../lib/route.js";
 import { table } from "../lib/table.js";
 import { bindingsCard } from "./bindings.js";
@@ -27,7 +27,7 @@ const consumerTable = {
 
 export function queuePage(vhost, name) {
   const url = () => path`queues/${vhost}/${name}`;
-  const [tiles, consumers, details] = [h("div.tiles", {}), slot(), slot()];
+  const [warning, tiles, consumers, details] = [slot(), h("div.tiles", {}), slot(), slot()];
   const charts = trafficCharts();
   const browser = messageBrowser(vhost, name);
   const bindings = bindingsCard("Bindings", "Only the default exchange routes here, by the queue's name.", {
@@ -39,6 +39,7 @@ export function queuePage(vhost, name) {
 
   async function refresh() {
     [queue] = await Promise.all([get(url()), bindings.load(`${url()}/bindings`)]);
+    patch(warning, queue.state === "down" && notice("This queue has no leader. It works again once most of its replicas are up."));
     patch(
       tiles,
       tile("Ready", count(queue.messages_ready)),
@@ -60,6 +61,7 @@ export function queuePage(vhost, name) {
   ];
   const view = [
     heading(name, [link("Queue", "queues"), ` in virtual host ${vhost}`], buttons),
+    warning,
     tiles,
     charts.element,
     browser.element,
@@ -74,7 +76,7 @@ function queueFacts(queue) {
   const replica = (node) => (queue.online.includes(node) ? status(node, "good") : status(`${node} (offline)`, "bad"));
   return facts([
     ["Leader", leaderStatus(queue)],
-    ["Replicas", h("span.actions", {}, queue.members.map(replica))],
+    ["Replicas", h("span.actions", {}, queue.members.toSorted(byName).map(replica))],
     ["Features", queueFeatures(queue)],
     ["Arguments", pairs(queue.arguments)],
     ...policyFacts(queue),
