@@ -104,7 +104,7 @@ func (c *Client) sendBack(ctx context.Context, source *Consumer, letters []forwa
 	sent := map[*metapb.Queue][]int{}
 	for i := range letters {
 		origin, p, err := c.revive(letters[i].Record)
-		if err == nil && origin.Id != source.queue.Id && links.To(origin.Shard).Publish(ctx, &p, stored, uint64(i)) == nil {
+		if err == nil && origin.Id != source.queue.Id && links.To(origin.Shard).Publish(ctx, &p, &stored, uint64(i)) == nil {
 			sent[origin] = append(sent[origin], i)
 		}
 	}
@@ -152,13 +152,13 @@ func (c *Client) revive(record []byte) (origin *metapb.Queue, p queue.Publish, e
 	return origin, p, err
 }
 
-// storedTags notes which publishes were confirmed.
+// storedTags notes which publishes were confirmed. Links compare their Confirmers, so they get a pointer to it.
 type storedTags []atomic.Bool
 
-func (s storedTags) Confirmed(first, count uint64) {
+func (s *storedTags) Confirmed(first, count uint64) {
 	for i := range count {
-		s[first+i].Store(true)
+		(*s)[first+i].Store(true)
 	}
 }
 
-func (storedTags) Refused(uint64, error) {}
+func (*storedTags) Refused(uint64, error) {}

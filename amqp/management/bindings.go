@@ -66,7 +66,12 @@ func (r *request) replyBindings(records []*metapb.Binding) error {
 
 func (r *request) listBindings() error {
 	explicit := visible(r, r.meta.Bindings(r.path["vhost"]), (*metapb.Binding).GetVhost)
-	return r.replyBindings(append(mapped(r.queues(), implicitBinding), explicit...))
+	implicit := mapped(r.queues(), implicitBinding)
+	if r.query("page") != "" {
+		// Otherwise one row for each queue would bury those that people made.
+		return r.replyBindings(append(explicit, implicit...))
+	}
+	return r.replyBindings(append(implicit, explicit...))
 }
 
 func (r *request) listBindingsFrom() error {

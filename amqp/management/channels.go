@@ -77,7 +77,7 @@ func (r *request) getChannel() error {
 	for _, c := range connections {
 		for i := range c.Channels {
 			if shown := showChannel(&c, i); shown.Name == r.path["channel"] {
-				shown.ConsumerDetails = showConsumers(&c, &c.Channels[i])
+				shown.ConsumerDetails = r.showConsumers(&c, &c.Channels[i])
 				return reply(r, shown)
 			}
 		}

@@ -14,7 +14,8 @@ type consumer struct {
 	Prefetch    int             `json:"prefetch_count"`
 	TimeoutMs   int64           `json:"consumer_timeout"`
 	Arguments   table           `json:"arguments"`
-	Active      bool            `json:"active"`
+	// Active is left out where the queue has a single active consumer: only its shard knows which.
+	Active bool `json:"active,omitempty"`
 }
 
 type consumerQueue struct {
@@ -30,12 +31,14 @@ type consumerChannel struct {
 	User       string `json:"user"`
 }
 
-func showConsumers(c *stats.Connection, ch *server.ChannelInfo) []consumer {
+func (r *request) showConsumers(c *stats.Connection, ch *server.ChannelInfo) []consumer {
 	on := consumerChannel{peerOf(c, channelName(c, ch)), ch.Number, c.Name, c.Node, c.User}
 	return mapped(ch.Consumers, func(info server.ConsumerInfo) consumer {
+		q := r.meta.Queue(c.Vhost, info.Queue)
 		return consumer{
 			Tag: info.Tag, Queue: consumerQueue{info.Queue, c.Vhost}, Channel: on, AckRequired: !info.NoAck, Exclusive: info.Exclusive,
-			Prefetch: info.Prefetch, TimeoutMs: info.Timeout.Milliseconds(), Arguments: table{info.Arguments.Proto()}, Active: true,
+			Prefetch: info.Prefetch, TimeoutMs: info.Timeout.Milliseconds(), Arguments: table{info.Arguments.Proto()},
+			Active: !q.GetArguments().Get("x-single-active-consumer").GetFlag(),
 		}
 	})
 }
@@ -45,7 +48,7 @@ func (r *request) consumers(selection stats.Selection) []consumer {
 	all := []consumer{}
 	for _, c := range visible(r, r.Stats.Connections(r.ctx, selection), func(c stats.Connection) string { return c.Vhost }) {
 		for i := range c.Channels {
-			all = append(all, showConsumers(&c, &c.Channels[i])...)
+			all = append(all, r.showConsumers(&c, &c.Channels[i])...)
 		}
 	}
 	return all

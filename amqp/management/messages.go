@@ -83,8 +83,9 @@ func encodeProperties(given table) (properties wire.Properties, err error) {
 			}
 		}
 	}
+	taken := showProperties(properties)
 	for _, field := range given.fields.GetFields() {
-		if known := showProperties(properties)[string(field.Name)] != nil; !known && field.Value.GetKind() != nil {
+		if taken[string(field.Name)] == nil && field.Value.GetKind() != nil {
 			return nil, badRequest("'%s' is not a message property; custom ones go into 'headers'", field.Name)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/warrenmq/warren/cluster/group"
 	"github.com/warrenmq/warren/cluster/transport"
@@ -87,6 +88,7 @@ type Links struct {
 	grownBytes atomic.Int64
 	// leadersChanged is notified when leaders gains an entry, or onLead is set.
 	leadersChanged transport.Signal
+	onAnswered     atomic.Pointer[func(time.Duration)]
 
 	mu      sync.Mutex
 	session uint64
@@ -102,6 +104,9 @@ func New(config Config) *Links {
 	linkpb.RegisterLinksServer(config.Transport, service{links: ls})
 	return ls
 }
+
+// OnAnswered has fn told how long each batch waited for its shard. fn must not block.
+func (ls *Links) OnAnswered(fn func(time.Duration)) { ls.onAnswered.Store(&fn) }
 
 // To returns this node's link to a shard.
 func (ls *Links) To(shard uint64) *Link {

@@ -1,8 +1,10 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/warrenmq/warren/cluster/transport"
 	"github.com/warrenmq/warren/fsm/queue"
@@ -56,6 +58,8 @@ type epochState struct {
 	pendingBytes int
 	// flushed says that the open batch is to go as soon as it may.
 	flushed bool
+	// flushedAt is when it was first told so.
+	flushedAt time.Time
 
 	applied                 uint64
 	eventsSeen, eventsAcked uint64
@@ -68,6 +72,7 @@ type sealedBatch struct {
 	data    []byte
 	lastSeq uint64
 	cost    int
+	since   time.Time
 }
 
 func newEpoch(epoch uint64) epochState {
@@ -89,7 +94,9 @@ func (l *Link) Flush() {
 }
 
 func (l *Link) flushLocked() {
-	l.flushed = l.open.Count() > 0
+	if l.flushed = l.open.Count() > 0; l.flushed && l.flushedAt.IsZero() {
+		l.flushedAt = time.Now()
+	}
 	if l.sendable() {
 		nudge(l.wake)
 	}
@@ -119,7 +126,7 @@ func (l *Link) unlockAdded() {
 func (l *Link) openCost() int { return max(l.open.Len(), l.open.Count()*minCommandBytes) }
 
 func (l *Link) seal() {
-	batch := sealedBatch{lastSeq: l.lastSeq(), cost: l.openCost()}
+	batch := sealedBatch{lastSeq: l.lastSeq(), cost: l.openCost(), since: cmp.Or(l.flushedAt, time.Now())}
 	batch.data = l.open.Seal(queue.BatchHeader{
 		Node:        l.links.config.Node,
 		Epoch:       l.epoch,
@@ -129,6 +136,7 @@ func (l *Link) seal() {
 	})
 	l.sealed = append(l.sealed, batch)
 	l.sealedSeq, l.eventsAcked, l.flushed = batch.lastSeq, l.eventsSeen, false
+	l.flushedAt = time.Time{}
 	l.pendingBytes += batch.cost
 }
 
@@ -152,6 +160,9 @@ func (l *Link) forget(applied uint64) {
 	n := 0
 	for n < len(l.sealed) && l.sealed[n].lastSeq <= l.applied {
 		l.pendingBytes -= l.sealed[n].cost
+		if observe := l.links.onAnswered.Load(); observe != nil {
+			(*observe)(time.Since(l.sealed[n].since))
+		}
 		n++
 	}
 	if n == 0 {

@@ -41,6 +41,7 @@ func (c *Collector) LocalNode() Node {
 		Listeners: c.Listeners,
 		Led:       slices.DeleteFunc(c.Cluster.Groups(), func(g cluster.GroupInfo) bool { return g.Leader != c.Cluster.Name() }),
 	}
+	n.DiskFree, n.DiskFreeLimit = c.Cluster.DiskSpace()
 	n.Published, n.Unroutable = c.Broker.Traffic()
 	for _, connection := range c.Server.Connections() {
 		n.Connections++

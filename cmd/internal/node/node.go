@@ -22,6 +22,7 @@ import (
 	"github.com/warrenmq/warren/amqp/management/stats"
 	"github.com/warrenmq/warren/amqp/server"
 	"github.com/warrenmq/warren/cluster"
+	"github.com/warrenmq/warren/storage/disk"
 )
 
 const (
@@ -75,6 +76,7 @@ func prepare(config Config, version string, logger *slog.Logger) (n *node, err e
 	if n.cluster, err = clusterConfig(config, logger); err != nil {
 		return nil, err
 	}
+	n.cluster.FS = n.latencies.TimeSyncs(disk.OS{})
 	n.broker = broker.Options{DefaultUser: config.DefaultUser, DefaultLocator: config.locator(), Logger: logger}
 	if n.broker.DefaultPassword, err = ReadSecret("default-pass-file", config.DefaultPassFile); err != nil {
 		return nil, err
@@ -158,6 +160,7 @@ func (n *node) run(ctx context.Context) error {
 		return err
 	}
 	n.logger.Info("started", "node", c.Name(), "version", n.version, "amqp", n.config.AMQPAddr, "http", n.config.HTTPAddr, "data", n.config.DataDir)
+	c.Links().OnAnswered(n.latencies.ObserveConfirm)
 	b := broker.New(c, n.broker)
 	amqp := server.New(b, n.config.serverConfig(n.version, n.logger))
 	collector := stats.New(stats.Config{Cluster: c, Broker: b, Server: amqp, Version: n.version, Listeners: n.describe(ports)})
