@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes an archive for each of $PLATFORMS, a .deb for each Linux one, and SHA256SUMS into $DIST.
-# Needs Go, git, GNU tar and dpkg-deb. The same commit and toolchain give the same bytes.
+# Needs Linux, Go, git and dpkg-deb. The same commit and toolchain give the same bytes.
 set -euo pipefail
 umask 022
 cd "$(dirname "$0")/.."

@@ -77,6 +77,9 @@ func (g *Gossip) found(s *sought) bool {
 
 func (g *Gossip) contact(ctx context.Context, wanted string, s *sought) {
 	addrs, err := resolve(ctx, wanted)
+	if slices.ContainsFunc(addrs, g.config.loopsBack) {
+		addrs = []string{g.config.Self.GossipAddr}
+	}
 	g.mu.Lock()
 	s.addrs = addrs
 	g.mu.Unlock()
@@ -92,6 +95,13 @@ func (g *Gossip) contact(ctx context.Context, wanted string, s *sought) {
 		g.config.Logger.Info("cannot reach a peer yet", "peer", wanted, "cause", failure)
 	}
 	g.config.Changed()
+}
+
+// loopsBack reports whether an address leads to this process although it announces another.
+// Debian, for one, resolves a machine's own name to 127.0.1.1.
+func (c Config) loopsBack(addr string) bool {
+	target, err := netip.ParseAddrPort(addr)
+	return err == nil && target.Addr().IsLoopback() && c.Bind.Addr().IsUnspecified() && target.Port() == c.Bind.Port()
 }
 
 // resolve does what memberlist does badly: it uses the search domains and the hosts file.
