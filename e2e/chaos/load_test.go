@@ -21,7 +21,6 @@ const (
 	backlogPrefetch = 200
 
 	fanOut      = "amq.fanout"
-	deadQueue   = "dead"
 	ttlQueue    = "ttl"
 	lapsedQueue = "lapsed"
 	cappedQueue = "capped"
@@ -39,8 +38,8 @@ type load struct {
 	nodes []*harness.Node
 	// Work queues are consumed all the time. Backlogs are consumed only after the
 	// last fault, so nothing excuses a repeat in them or a message out of order.
-	workQueues, backlogs []string
-	producers, consumers []*client
+	workQueues, deadQueues, backlogs []string
+	producers, consumers             []*client
 
 	connections, messages, blocks atomic.Int64
 }
@@ -59,9 +58,10 @@ func startLoad(t testing.TB, nodes []*harness.Node, recorder *history.Recorder, 
 		l.consumers = append(l.consumers,
 			consumer(i, l.workQueues[2*i], livePrefetch, fussy),
 			consumer(next, l.workQueues[2*i+1], livePrefetch, fussy),
-			consumer((i+2)%len(nodes), l.workQueues[2*i+1], livePrefetch, fussy))
+			consumer((i+2)%len(nodes), l.workQueues[2*i+1], livePrefetch, fussy),
+			consumer(i, l.deadQueues[i], livePrefetch, ackAll))
 	}
-	l.consumers = append(l.consumers, consumer(1, deadQueue, livePrefetch, ackAll), consumer(0, lapsedQueue, livePrefetch, ackAll))
+	l.consumers = append(l.consumers, consumer(0, lapsedQueue, livePrefetch, ackAll))
 	for _, c := range l.clients() {
 		l.start(c)
 	}
@@ -95,16 +95,16 @@ func (l *load) addBacklog(n *harness.Node, exchange string) string {
 
 func (l *load) declareQueues() []route {
 	l.t.Helper()
-	l.declare(l.nodes[0], deadQueue, "quorum", "", history.Rules{})
 	l.declare(l.nodes[1], lapsedQueue, "classic", "", history.Rules{})
 	l.declare(l.nodes[2], ttlQueue, "classic", "", history.Rules{DeadLetterTo: lapsedQueue, Expires: true})
 	l.declare(l.nodes[1], cappedQueue, "quorum", "", history.Rules{MaxLength: 10})
 	routes, everywhere := []route{direct(ttlQueue), direct(cappedQueue)}, route{exchange: fanOut}
-	for _, n := range l.nodes {
-		classic, quorum := "classic."+n.Name, "quorum."+n.Name
-		l.declare(n, classic, "classic", "amq.topic", history.Rules{DeadLetterTo: deadQueue})
-		l.declare(n, quorum, "quorum", fanOut, history.Rules{DeadLetterTo: deadQueue})
-		l.workQueues = append(l.workQueues, classic, quorum)
+	for i, n := range l.nodes {
+		classic, quorum, dead := "classic."+n.Name, "quorum."+n.Name, "dead."+n.Name
+		l.declare(l.nodes[(i+1)%len(l.nodes)], dead, "quorum", "", history.Rules{})
+		l.declare(n, classic, "classic", "amq.topic", history.Rules{DeadLetterTo: dead})
+		l.declare(n, quorum, "quorum", fanOut, history.Rules{DeadLetterTo: dead})
+		l.workQueues, l.deadQueues = append(l.workQueues, classic, quorum), append(l.deadQueues, dead)
 		everywhere.queues = append(everywhere.queues, quorum, l.addBacklog(n, fanOut))
 		routes = append(routes, route{"amq.topic", classic, []string{classic}}, direct(quorum))
 	}
@@ -162,7 +162,7 @@ func (l *load) finish(cluster []*harness.Node) {
 	}
 	// A copy too many would be among what is left.
 	inspector := harness.Connect(l.t, l.nodes[0].URL())
-	for _, queue := range slices.Concat([]string{ttlQueue}, l.workQueues, l.backlogs, []string{deadQueue, lapsedQueue}) {
+	for _, queue := range slices.Concat([]string{ttlQueue}, l.workQueues, l.backlogs, l.deadQueues, []string{lapsedQueue}) {
 		inspector.WaitMessages(queue, 0)
 	}
 	l.stop(l.consumers...)

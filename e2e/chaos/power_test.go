@@ -32,7 +32,7 @@ func TestPowerCutCatchesASkippedSync(t *testing.T) {
 	broken := buildWithoutSync(t)
 	r := newRun(t, 1, lab.New(t), func(n *harness.Node) { n.Binary = broken })
 	for _, n := range r.nodes {
-		r.lab.Flush(n) // The cluster is to come back, with only messages missing.
+		r.lab.Flush(n) // Each log begins with its group's members, without which the cluster would not come back.
 	}
 	r.load.awaitProgress()
 	r.endure(powerFaults[:1], 1)
@@ -44,18 +44,19 @@ func TestPowerCutCatchesASkippedSync(t *testing.T) {
 	t.Logf("%d violations, such as %v", len(violations), violations[lost])
 }
 
-// buildWithoutSync builds a warren whose files are never synced.
+// buildWithoutSync builds a warren that confirms without syncing the segment that it appends to.
+// Its other files are synced, so it starts again with only messages missing.
 func buildWithoutSync(t *testing.T) string {
-	const sync = "unix.Fdatasync(f.fd)"
-	original, err := filepath.Abs("../../storage/disk/os_linux.go")
+	const sync, skip = "for _, f := range l.syncing {", " if f == active { continue };"
+	original, err := filepath.Abs("../../storage/segment/sync.go")
 	harness.Check(t, err)
 	source, err := os.ReadFile(original)
 	harness.Check(t, err)
 	harness.Contains(t, string(source), sync)
 
 	dir := t.TempDir()
-	changed, overlay, binary := filepath.Join(dir, "os_linux.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "warren")
-	harness.Check(t, os.WriteFile(changed, []byte(strings.ReplaceAll(string(source), sync, "nil")), 0o600))
+	changed, overlay, binary := filepath.Join(dir, "sync.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "warren")
+	harness.Check(t, os.WriteFile(changed, []byte(strings.ReplaceAll(string(source), sync, sync+skip)), 0o600))
 	replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: changed}})
 	harness.Check(t, err)
 	harness.Check(t, os.WriteFile(overlay, replacements, 0o600))

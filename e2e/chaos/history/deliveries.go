@@ -21,7 +21,7 @@ func (j *judge) checkDeliveries() {
 		case !j.routed(m, name):
 			j.broken(RoutedAtOnce, d.At, "%s delivered message %d, which was meant for %v", name, d.Message, m.Queues)
 		case d.Redelivered:
-			if len(m.deliveries[name]) == 1 && !j.heldUnseen(m, d, blamed) {
+			if m.firstSeenRedelivered(d) && !j.heldUnseen(m, d, blamed) {
 				j.broken(QuietFailover, d.At, "%s marked message %d redelivered, and no consumer had gone", name, d.Message)
 			}
 		case j.queues[name].fed: // Dead letters come in the order in which they died.
@@ -31,6 +31,12 @@ func (j *judge) checkDeliveries() {
 			j.broken(InOrderAndOnce, d.At, "%s delivered message %d after %d from the same channel", name, d.Message, newest[stream{m.Conn, d.Conn}])
 		}
 	}
+}
+
+// firstSeenRedelivered reports whether no consumer saw the delivery that d repeats, not even late.
+func (m *message) firstSeenRedelivered(d *delivery) bool {
+	all := m.deliveries[d.conn.queue]
+	return all[0] == d && !slices.ContainsFunc(all, func(other *delivery) bool { return !other.Redelivered })
 }
 
 func (j *judge) routed(m *message, to string) bool {

@@ -46,6 +46,7 @@ const (
 // Rules says what a queue's arguments tell the broker to do.
 type Rules struct {
 	// DeadLetterTo gets the rejected messages, and all of them if Expires is set.
+	// Queues that can hold the same message must not share it.
 	DeadLetterTo string `json:"dead_letter_to,omitempty"`
 	Expires      bool   `json:"expires,omitempty"`
 	// MaxLength makes the queue drop its oldest messages.
