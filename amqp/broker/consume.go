@@ -17,19 +17,6 @@ var consumerArguments = map[string]rule{
 	"x-consumer-timeout": millisecondsRule(0),
 }
 
-// Sink takes a consumer's deliveries, which may begin before Consume returns.
-// Its methods must not block.
-type Sink interface {
-	// Deliver must not keep the slice.
-	Deliver([]forward.Delivery)
-	// Ended reports forward.ErrNotFound, ErrUnavailable or ErrExpired.
-	Ended(err error)
-}
-
-type linkSink struct{ Sink }
-
-func (linkSink) Started(*forward.Consumer) {}
-
 // Subscription describes a consumer.
 type Subscription struct {
 	Queue            string
@@ -72,7 +59,7 @@ func (c *Client) ReadableQueue(ctx context.Context, name string) (*metapb.Queue,
 }
 
 // Consume starts a consumer.
-func (ch *Channel) Consume(ctx context.Context, s Subscription, sink Sink) (*Consumer, error) {
+func (ch *Channel) Consume(ctx context.Context, s Subscription, sink forward.Sink) (*Consumer, error) {
 	if s.Queue == ReplyQueue {
 		return ch.consumeReplies(s, sink)
 	}
@@ -95,21 +82,21 @@ func (ch *Channel) Consume(ctx context.Context, s Subscription, sink Sink) (*Con
 	c.source, err = c.link().Consume(ctx, queue.Consume{
 		Queue: q.Id, Prefetch: s.Prefetch, Paused: s.Paused, NoAck: s.NoAck, Exclusive: s.Exclusive,
 		Priority: arguments.Get("x-priority").GetInteger(),
-	}, linkSink{sink})
+	}, sink)
 	if errors.Is(err, forward.ErrInUse) {
 		return nil, wire.Errorf(wire.AccessRefused, "%v in exclusive use", queueResource(q))
 	}
 	return c, queueError(q, err)
 }
 
-func (ch *Channel) consumeReplies(s Subscription, sink Sink) (*Consumer, error) {
+func (ch *Channel) consumeReplies(s Subscription, sink forward.Sink) (*Consumer, error) {
 	if !s.NoAck {
 		return nil, wire.Errorf(wire.PreconditionFailed, "reply consumer cannot acknowledge")
 	}
 	if ch.replyTo != nil && !ch.replyTo.closed.Load() {
 		return nil, wire.Errorf(wire.PreconditionFailed, "reply consumer already set")
 	}
-	ch.replyTo = ch.client.broker.replies.open(sink)
+	ch.replyTo = ch.client.broker.replies.open(ch.client, sink)
 	return &Consumer{client: ch.client, reply: ch.replyTo}, nil
 }
 
@@ -179,6 +166,13 @@ func (c *Consumer) Adjust(ctx context.Context, prefetch uint32, paused bool) err
 		return nil
 	}
 	return c.source.Adjust(ctx, prefetch, paused)
+}
+
+// Pause stops deliveries ahead of any later command to the queue, without waiting.
+func (c *Consumer) Pause() {
+	if c.reply == nil {
+		c.source.Pause()
+	}
 }
 
 // Cancel stops deliveries; those already made can still be settled.

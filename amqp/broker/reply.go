@@ -33,10 +33,13 @@ const (
 	maxUnreadReplyBytes = 32 << 20
 )
 
+// replyKey is how an address is looked up, so that it means nothing in another vhost.
+func (c *Client) replyKey(address string) string { return address + "\x00" + c.vhost }
+
 // replyAddress is where one channel's replies arrive.
 type replyAddress struct {
-	name        string
-	sink        Sink
+	name, key   string
+	sink        forward.Sink
 	unreadBytes atomic.Int64
 	closed      atomic.Bool
 }
@@ -65,12 +68,13 @@ func newReplies(c *cluster.Cluster) *replies {
 	return r
 }
 
-func (r *replies) open(sink Sink) *replyAddress {
+func (r *replies) open(c *Client, sink forward.Sink) *replyAddress {
 	node := base64.RawURLEncoding.EncodeToString([]byte(r.cluster.Name()))
 	a := &replyAddress{name: replyPrefix + node + "." + rand.Text(), sink: sink}
+	a.key = c.replyKey(a.name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.addresses[a.name] = a
+	r.addresses[a.key] = a
 	return a
 }
 
@@ -78,13 +82,13 @@ func (r *replies) close(a *replyAddress) {
 	a.closed.Store(true)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.addresses, a.name)
+	delete(r.addresses, a.key)
 }
 
-func (r *replies) address(name string) *replyAddress {
+func (r *replies) address(key string) *replyAddress {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.addresses[name]
+	return r.addresses[key]
 }
 
 // nodeOf returns the member of the cluster that an address names.
@@ -184,7 +188,7 @@ func (c *Client) CheckReplyQueue(ctx context.Context, name string) error {
 	if node, ok := c.broker.replies.nodeOf(name); ok {
 		ctx, cancel := context.WithTimeout(ctx, replyCallTimeout)
 		defer cancel()
-		if found, _ := c.broker.cluster.Call(ctx, node, callFindReply, []byte(name)); len(found) > 0 {
+		if found, _ := c.broker.cluster.Call(ctx, node, callFindReply, []byte(c.replyKey(name))); len(found) > 0 {
 			return nil
 		}
 	}

@@ -49,7 +49,9 @@ func (ch *Channel) Commit(ctx context.Context, settlements []Settlement) error {
 	for _, s := range settlements {
 		link := s.Consumer.source.Link()
 		settling[link] = true
-		parts.on(link).Settle(s.Consumer.source, s.Kind, s.First, s.Count)
+		if !parts.on(link).Settle(s.Consumer.source, s.Kind, s.First, s.Count) {
+			return wire.Errorf(wire.PreconditionFailed, "nothing was committed: %v was unavailable, and has requeued its deliveries", queueResource(s.Consumer.queue))
+		}
 	}
 	for _, m := range staged {
 		for _, s := range m.stores {

@@ -243,6 +243,12 @@ func (ch *channel) stopDeliveries() {
 	if ch.timeout != nil {
 		ch.timeout.Stop()
 	}
+	// What the client's other consumers requeue would be lost on its way to these.
+	for _, c := range ch.consumers {
+		if c.noAck {
+			c.source.Pause()
+		}
+	}
 }
 
 // abandonWork drops a half-received message and an open transaction.

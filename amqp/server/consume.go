@@ -101,7 +101,7 @@ func (c *consumer) retire() (handedBack bool) {
 	return handedBack
 }
 
-// Ended implements broker.Sink.
+// Ended implements forward.Sink.
 func (c *consumer) Ended(err error) {
 	ch, conn := c.channel, c.channel.conn
 	if errors.Is(err, forward.ErrExpired) {

@@ -45,7 +45,7 @@ type consumer struct {
 	settling broker.Settlement
 }
 
-// Deliver implements broker.Sink.
+// Deliver implements forward.Sink.
 func (c *consumer) Deliver(deliveries []forward.Delivery) {
 	conn := c.channel.conn
 	conn.mu.Lock()

@@ -29,6 +29,7 @@ func TestServer(t *testing.T) {
 		"handing back keeps order and marks nothing": testHandBack,
 		"listing and closing by name":                testListing,
 		"global prefetch takes turns in order":       testGlobalPrefetch,
+		"closing requeues past no-ack consumers":     testCloseBesideNoAck,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
@@ -254,5 +255,23 @@ func testHandBack(t *testing.T, b *broker.Broker) {
 				take(d)
 			}
 		}
+	}
+}
+
+func testCloseBesideNoAck(t *testing.T, b *broker.Broker) {
+	s := startServer(t, b, Config{})
+	observer := harness.Connect(t, s.URL())
+	for round := range 20 {
+		conn := harness.Dial(t, s.URL())
+		holder, queue := harness.Open(t, conn), declare(t, observer, "held")
+		holder.Take(queue)
+		greedy, leave := holder, holder.Close
+		if round%2 == 1 {
+			greedy, leave = harness.Open(t, conn), conn.Close
+		}
+		_, err := greedy.Consume(queue, "", true, false, false, false, nil)
+		harness.Check(t, err)
+		harness.Check(t, leave())
+		harness.Equal(t, "requeued", observer.Inspect(queue).Messages, 1)
 	}
 }

@@ -149,8 +149,8 @@ func (l *Link) Delete(ctx context.Context, id uint64, ifUnused, ifEmpty bool) (u
 // Run sends the commands that add adds, which must have no outcome, and waits until they are applied.
 func (l *Link) Run(ctx context.Context, add func(*queue.Batch)) error {
 	_, err := l.call(ctx, anyEpoch, nil, add)
-	if errors.Is(err, ErrRejected) {
-		// That answers the last command before these, a publish that no one awaited.
+	if errors.Is(err, ErrRejected) || errors.Is(err, ErrNotFound) {
+		// That answers the last command before these, a publish or a pause that no one awaited.
 		return nil
 	}
 	return err

@@ -166,13 +166,15 @@ func (c *client) Refused(tag uint64, err error) {
 	c.tags, c.outcomes = append(c.tags, tag), append(c.outcomes, err)
 }
 
-func (c *client) Started(consumer *Consumer) { c.consumer = consumer }
-
 func (c *client) Deliver(deliveries []Delivery) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.deliveries = append(c.deliveries, deliveries...)
-	if c.acking {
+	c.ack(deliveries)
+}
+
+func (c *client) ack(deliveries []Delivery) {
+	if c.acking && c.consumer != nil {
 		for _, d := range deliveries {
 			c.consumer.Settle(queue.Ack, d.Number, 1)
 			c.consumer.Drained(d.Cost)
@@ -198,8 +200,12 @@ func (c *client) await(t *testing.T, what string, holds func() bool) {
 
 func (n *node) consume(t *testing.T, id uint64, acking bool) *client {
 	c := &client{acking: acking}
-	_, err := n.link.Consume(t.Context(), queue.Consume{Queue: id}, c)
+	consumer, err := n.link.Consume(t.Context(), queue.Consume{Queue: id}, c)
 	check(t, err)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.consumer = consumer
+	c.ack(c.deliveries)
 	return c
 }
 

@@ -29,10 +29,9 @@ type Delivery struct {
 	Cost int
 }
 
-// Sink takes a consumer's deliveries. Its methods run one at a time and must not block.
+// Sink takes a consumer's deliveries. They may begin before Consume returns.
+// Its methods run one at a time and must not block.
 type Sink interface {
-	// Started precedes the first delivery.
-	Started(*Consumer)
 	// Deliver must not keep the slice.
 	Deliver([]Delivery)
 	// Ended reports ErrNotFound, ErrUnavailable or ErrExpired. It does not follow Cancel or Release.
@@ -81,7 +80,6 @@ func (l *Link) Consume(ctx context.Context, spec queue.Consume, sink Sink) (*Con
 			l.unregister(c.id)
 		} else if !givenUp {
 			c.sink, c.ended = sink, sink.Ended
-			sink.Started(c)
 		}
 	}
 	_, err := l.call(ctx, anyEpoch, start, func(b *queue.Batch) {
@@ -117,11 +115,18 @@ func (c *Consumer) Link() *Link { return c.link }
 
 // Get takes the next message, if there is one, and says how many are left.
 func (c *Consumer) Get(ctx context.Context, noAck bool) (d Delivery, remaining uint64, found bool, err error) {
-	outcome, err := c.link.call(ctx, c.epoch, nil, func(b *queue.Batch) { b.Get(c.id, c.queue, noAck) })
-	if err != nil || outcome.Status == queue.Empty {
-		return Delivery{}, 0, false, err
+	for {
+		outcome, err := c.link.call(ctx, c.epoch, nil, func(b *queue.Batch) { b.Get(c.id, c.queue, noAck) })
+		switch {
+		case err != nil:
+			return Delivery{}, 0, false, err
+		case outcome.Status != queue.Empty:
+			return outcome.delivery(), outcome.Messages, true, nil
+		case outcome.Messages == 0:
+			return Delivery{}, 0, false, nil
+		}
+		// Expired messages are in the way, and each try removes more of them.
 	}
-	return outcome.delivery(), outcome.Messages, true, nil
 }
 
 // Settle ends count deliveries from number first on, with the link's next Flush.
@@ -174,6 +179,15 @@ func (c *Consumer) returnCredit() {
 func (c *Consumer) Adjust(ctx context.Context, prefetch uint32, paused bool) error {
 	_, err := c.link.call(ctx, c.epoch, nil, func(b *queue.Batch) { b.Adjust(c.id, prefetch, paused) })
 	return err
+}
+
+// Pause stops deliveries ahead of any later command, without waiting.
+func (c *Consumer) Pause() {
+	if c.link.lock(c.epoch) == nil {
+		defer c.link.unlockAdded()
+		c.link.open.Adjust(c.id, 0, true)
+		c.link.flushLocked()
+	}
 }
 
 // Cancel stops deliveries; those already made can still be settled. The last of

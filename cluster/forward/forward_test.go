@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/warrenmq/warren/cluster/group"
 	"github.com/warrenmq/warren/fsm/queue"
 	"github.com/warrenmq/warren/proto/shardpb"
 )
@@ -77,9 +78,11 @@ func TestLargeMessagesReachEveryQueueWhole(t *testing.T) {
 func TestPublishWaitsForALeaderThatDoesNotKnowTheQueueYet(t *testing.T) {
 	c := startCluster(t)
 	leader, follower, _ := c.roles(t)
+	name := make([]byte, 255)
+	longestRoute := &shardpb.DeadLetterRoute{Vhost: name, Queue: name, Exchange: name, RoutingKey: name}
 	var queues []*shardpb.QueueConfig
 	for id := range uint64(2*maxSyncQueues + 1) {
-		queues = append(queues, &shardpb.QueueConfig{Id: id + 1})
+		queues = append(queues, &shardpb.QueueConfig{Id: id + 1, DeadLetterRoute: longestRoute})
 	}
 	last := uint64(len(queues))
 	follower.learn(queues...)
@@ -135,4 +138,44 @@ func TestShardWithoutMajorityFailsItsPublishes(t *testing.T) {
 	if !errors.Is(publisher.outcomes[0], ErrUnavailable) {
 		t.Fatalf("the publish ended with %v", publisher.outcomes[0])
 	}
+}
+
+func TestHeadLargerThanAnEntryArrivesWhole(t *testing.T) {
+	c := startCluster(t, &shardpb.QueueConfig{Id: 1})
+	consumer, head := c[0].consume(t, 1, true), bytes.Repeat([]byte("h"), group.MaxEntryBytes)
+	check(t, c[0].link.Publish(t.Context(), &queue.Publish{Queues: []uint64{1}, Head: head, Body: []byte("body")}, nil, 0))
+	check(t, c[0].link.Sync(t.Context()))
+	consumer.await(t, "the delivery", func() bool { return len(consumer.deliveries) == 1 })
+	if !bytes.Equal(consumer.deliveries[0].Record, append(head, "body"...)) {
+		t.Fatal("the message arrived changed")
+	}
+}
+
+func TestGetLooksPastAnyNumberOfExpiredMessages(t *testing.T) {
+	link := startCluster(t, &shardpb.QueueConfig{Id: 1})[0].link
+	// The messages of one batch expire together, far more of them than one entry removes.
+	check(t, link.Run(t.Context(), func(b *queue.Batch) {
+		for range 100_000 {
+			b.Publish(&queue.Publish{Queues: []uint64{1}, HasTTL: true, TTL: 1})
+		}
+		b.Publish(&queue.Publish{Queues: []uint64{1}, Body: []byte("live")})
+	}))
+	for getter := link.Getter(1, nil); ; {
+		d, _, found, err := getter.Get(t.Context(), true)
+		if !found {
+			t.Fatalf("the queue was called empty (%v)", err)
+		}
+		if string(d.Record) == "live" {
+			return
+		}
+	}
+}
+
+func TestSyncAfterAPauseOfADeletedConsumerSucceeds(t *testing.T) {
+	n := startCluster(t, &shardpb.QueueConfig{Id: 1})[0]
+	gone := n.consume(t, 1, false)
+	_, err := n.link.Delete(t.Context(), 1, false, false)
+	check(t, err)
+	gone.consumer.Pause()
+	check(t, n.link.Sync(t.Context()))
 }

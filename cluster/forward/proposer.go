@@ -21,8 +21,8 @@ const (
 	maxEntriesInFlight = 8
 	// maxWaitingBytes bounds the batches that wait for an entry; beyond it, links wait.
 	maxWaitingBytes = 16 << 20
-	// maxSyncQueues keeps an entry of queue settings near fullEntryBytes.
-	maxSyncQueues = 8192
+	// maxSyncQueues keeps queue settings within an entry, even with the longest names.
+	maxSyncQueues = 2048
 )
 
 // proposer turns whatever has arrived into log entries. It has no timer: an

@@ -27,7 +27,7 @@ func (l *Link) Publish(ctx context.Context, p *queue.Publish, to Confirmer, tag 
 }
 
 func (l *Link) publish(ctx context.Context, epoch uint64, p *queue.Publish, to Confirmer, tag uint64) error {
-	if len(p.Body) > chunkBytes {
+	if len(p.Head)+len(p.Body) > chunkBytes {
 		upload := Upload{l.hold(epoch)}
 		return upload.Publish(ctx, p, to, tag)
 	}
@@ -95,7 +95,8 @@ func (u *Upload) Publish(ctx context.Context, p *queue.Publish, to Confirmer, ta
 }
 
 func (u *Upload) publish(ctx context.Context, p queue.Publish, to Confirmer, tag uint64) error {
-	if early := len(p.Body) - chunkBytes; early > 0 {
+	if len(p.Head)+len(p.Body) > chunkBytes {
+		early := max(len(p.Body)-chunkBytes, 0)
 		for _, part := range [][]byte{p.Head, p.Body[:early]} {
 			if err := u.Write(ctx, part); err != nil {
 				return err
@@ -120,11 +121,14 @@ func (tx *Tx) Publish(ctx context.Context, p *queue.Publish) error {
 	return tx.link.publish(ctx, tx.epoch, &staged, nil, 0)
 }
 
-// Settle adds the end of deliveries to the transaction.
-func (tx *Tx) Settle(c *Consumer, kind queue.SettleKind, first, count uint64) {
-	if c.epoch == tx.epoch {
-		c.settle(queue.Settle{Kind: kind, First: first, Count: count, Stage: tx.id})
+// Settle adds the end of deliveries to the transaction. It reports false if
+// the link has restarted since they were made, which has requeued them.
+func (tx *Tx) Settle(c *Consumer, kind queue.SettleKind, first, count uint64) bool {
+	if c.epoch != tx.epoch {
+		return false
 	}
+	c.settle(queue.Settle{Kind: kind, First: first, Count: count, Stage: tx.id})
+	return true
 }
 
 // Commit runs the transaction. It returns ErrRejected if a queue refused one of its messages.

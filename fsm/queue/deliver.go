@@ -80,12 +80,14 @@ func (s *shard) get(l *link, holder, id uint64, noAck bool) Event {
 		return Event{Status: InUse}
 	}
 	s.renew(q)
-	outcome := Event{Status: Empty}
+	var outcome Event
 	var m message
 	if s.takeNext(q, &m) {
-		outcome = Event{Messages: uint64(q.counts.Ready)}
 		s.handOver(c, &m, noAck, &outcome)
+	} else {
+		outcome.Status = Empty
 	}
+	outcome.Messages = uint64(q.counts.Ready)
 	// Expired messages may have held up the consumers until now.
 	s.serve(q)
 	return outcome
