@@ -12,16 +12,13 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/cluster/group"
+	"github.com/warrenmq/warren/fsm"
 	"github.com/warrenmq/warren/fsm/meta"
 	"github.com/warrenmq/warren/proto/clusterpb"
 	"github.com/warrenmq/warren/proto/metapb"
 	"github.com/warrenmq/warren/storage"
 	"github.com/warrenmq/warren/storage/replica"
 )
-
-// recoveryLeap is added to session numbers, queue ids and the metadata's index.
-// The surviving metadata may be behind the shards, but never by this much.
-const recoveryLeap = 1 << 30
 
 // Recovery rebuilds a cluster that has lost its majority from the data folders that are left.
 type Recovery struct {
@@ -168,7 +165,7 @@ func (r *Recovery) openCopy(ctx context.Context, dir string) (*copyOf, error) {
 func (r *Recovery) Apply() error {
 	metadata := r.best[metadataGroup]
 	change := &clusterpb.Recover{
-		Nodes: r.Survivors, Leap: recoveryLeap,
+		Nodes: r.Survivors, Leap: fsm.RecoveryLeap,
 		Metadata: &clusterpb.ClaimReplica{Node: metadata.node, Id: metadata.store.ID()},
 	}
 	keeper := map[uint64]string{metadataGroup: metadata.node}
@@ -200,7 +197,7 @@ func (r *Recovery) rewriteMetadata(metadata *copyOf, change *clusterpb.Recover) 
 	if err != nil {
 		return err
 	}
-	index := metadata.index + recoveryLeap
+	index := metadata.index + fsm.RecoveryLeap
 	if _, err := r.machine.Apply(index, command); err != nil {
 		return err
 	}

@@ -9,6 +9,10 @@ import (
 	"github.com/warrenmq/warren/storage"
 )
 
+// RecoveryLeap is added to session numbers, queue ids and the metadata's index by a disaster
+// recovery. The surviving metadata may be behind the shards, but never by this much.
+const RecoveryLeap = 1 << 30
+
 // Machine is replicated state. Apply, Snapshot and Restore share one goroutine.
 type Machine interface {
 	// Apply runs a committed entry and returns the answer for its proposer.

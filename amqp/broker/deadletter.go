@@ -15,6 +15,12 @@ import (
 const (
 	// maxLettersPerRound bounds the dead letters that are routed, or sent to one queue, at once.
 	maxLettersPerRound = 2048
+	// maxTargetsPerRound bounds the targets that one round of commands names, since they share a log entry.
+	maxTargetsPerRound = 16 << 10
+	// While a target takes all that it is sent, and still has more than
+	// maxTransferLag waiting, rounds of routing are lagDelay apart.
+	maxTransferLag = 8 * maxLettersPerRound
+	lagDelay       = 50 * time.Millisecond
 	// A target that takes nothing is tried again after these delays.
 	firstTransferDelay = 5 * time.Millisecond
 	maxTransferDelay   = time.Second
@@ -32,6 +38,7 @@ type courier struct {
 	// home is this node's link to the shard.
 	home    *forward.Link
 	targets meta.Targets
+	lagging atomic.Bool
 }
 
 func (b *Broker) forwardDeadLetters(ctx context.Context, shard *forward.Shard) {
@@ -53,6 +60,9 @@ func (b *Broker) forwardDeadLetters(ctx context.Context, shard *forward.Shard) {
 				busy[target] = true
 				tasks.Go(func() { c.serve(ctx, target, idle) })
 			}
+		}
+		if c.lagging.Swap(false) {
+			time.Sleep(lagDelay)
 		}
 		select {
 		case <-shard.DeadLetters:
@@ -76,19 +86,34 @@ func (c *courier) route(ctx context.Context) error {
 	if err := c.broker.cluster.AwaitLease(ctx); err != nil {
 		return err
 	}
-	routes := make([]queue.Route, len(letters))
-	for i := range letters {
-		message, err := c.read(&letters[i])
+	routes, err := routeRound(letters, func(letter *queue.DeadLetter) (queue.Route, error) {
+		message, err := c.read(letter)
 		if err != nil {
-			return err
+			return queue.Route{}, err
 		}
-		routes[i] = c.routeOf(&letters[i], &message)
+		return c.routeOf(letter, &message), nil
+	})
+	if err != nil {
+		return err
 	}
 	return c.home.Run(ctx, func(b *queue.Batch) {
 		for _, route := range routes {
 			b.Route(route)
 		}
 	})
+}
+
+// routeRound routes as many of the letters as one round has room for, and at least one.
+func routeRound(letters []queue.DeadLetter, routeOf func(*queue.DeadLetter) (queue.Route, error)) ([]queue.Route, error) {
+	routes := make([]queue.Route, 0, len(letters))
+	for i, targets := 0, 0; i < len(letters) && targets < maxTargetsPerRound; i++ {
+		route, err := routeOf(&letters[i])
+		if err != nil {
+			return nil, err
+		}
+		routes, targets = append(routes, route), targets+len(route.Targets)
+	}
+	return routes, nil
 }
 
 func (c *courier) read(letter *queue.DeadLetter) (Message, error) {
@@ -140,6 +165,8 @@ func (c *courier) serve(ctx context.Context, target uint64, idle chan<- uint64) 
 		taken := c.transfer(ctx, transfers)
 		if taken < len(transfers) {
 			window = taken
+		} else if taken == maxLettersPerRound && len(c.shard.Machine.Transfers(target, transfers[0].Number+maxTransferLag, 1)) > 0 {
+			c.lagging.Store(true)
 		}
 		window = min(max(2*window, 1), maxLettersPerRound)
 		if taken > 0 {
@@ -176,6 +203,7 @@ func (c *courier) transfer(ctx context.Context, transfers []queue.Transfer) int 
 		}
 		if err == nil {
 			p.Queues, p.FromShard, p.TransferNumber = queues, c.shard.ID, t.Number
+			p.OldestTransfer = t.Number == first.Number
 			if target.Holding {
 				p.HasTTL = true
 				p.TTL, _ = binary.Varint(t.Via)
@@ -197,7 +225,7 @@ func (c *courier) transfer(ctx context.Context, transfers []queue.Transfer) int 
 func (c *courier) dropDeleted(ctx context.Context, targets ...uint64) {
 	var deleted []uint64
 	for _, target := range targets {
-		if c.broker.meta.QueueDeleted(target) {
+		if len(deleted) < maxTargetsPerRound && c.broker.meta.QueueDeleted(target) {
 			deleted = append(deleted, target)
 		}
 	}

@@ -82,6 +82,7 @@ func (s *shard) applyCommand(l *link, index uint64, d *decoder) {
 	case opChunk:
 		if upload, chunk := d.uint(), d.record(index); !d.failed {
 			l.uploads[upload] = append(l.uploads[upload], chunk)
+			s.liveBytes += int64(chunk.Length)
 		}
 	case opCommit:
 		if stage := d.uint(); !d.failed {
@@ -89,8 +90,8 @@ func (s *shard) applyCommand(l *link, index uint64, d *decoder) {
 		}
 	case opDiscard:
 		id := d.uint()
-		delete(l.uploads, id)
-		delete(l.stages, id)
+		s.takeUpload(l, id)
+		s.takeStage(l, id)
 	case opConsume:
 		c := Consume{
 			Consumer: d.uint(), Queue: d.uint(), Prefetch: uint32(d.uint()), Paused: d.bool(), NoAck: d.bool(), Exclusive: d.bool(),
@@ -160,12 +161,12 @@ func (s *shard) applyPublish(l *link, seq, index uint64, d *decoder) {
 	}
 	if with&withTransfer != 0 {
 		a.from = source{shard: d.uint(), number: d.uint()}
+		a.oldest = with&withOldestTransfer != 0 && stage == 0
 	}
 	a.ref = d.record(index)
 	if upload != 0 {
 		// Without its chunks, the record would be stored cut short.
-		a.chunks = l.uploads[upload]
-		delete(l.uploads, upload)
+		a.chunks = s.takeUpload(l, upload)
 		d.require(a.chunks != nil)
 	}
 	switch {
@@ -174,6 +175,7 @@ func (s *shard) applyPublish(l *link, seq, index uint64, d *decoder) {
 		held := a
 		held.queues, held.dedupKey = slices.Clone(a.queues), bytes.Clone(a.dedupKey)
 		l.stages[stage] = append(l.stages[stage], staged{arrival: &held})
+		s.liveBytes += recordSize(a.ref, a.chunks)
 	case !s.publish(&a):
 		s.answer(l, seq, Event{Status: Rejected})
 	}

@@ -70,7 +70,8 @@ func (b *Batch) add(op opcode, fields ...uint64) *encoder {
 // Publish adds a message.
 func (b *Batch) Publish(p *Publish) {
 	with := bit(p.Priority != 0)*withPriority | bit(p.HasTTL)*withTTL | bit(len(p.DedupKey) > 0)*withDedupKey |
-		bit(p.Upload != 0)*withUpload | bit(p.Stage != 0)*withStage | bit(p.FromShard != 0)*withTransfer
+		bit(p.Upload != 0)*withUpload | bit(p.Stage != 0)*withStage | bit(p.FromShard != 0)*withTransfer |
+		bit(p.OldestTransfer)*withOldestTransfer
 	e := b.add(opPublish, with, p.BodySize)
 	e.list(p.Queues)
 	if with&withPriority != 0 {
@@ -137,7 +138,8 @@ func (b *Batch) Release(consumer uint64) { b.add(opRelease, consumer) }
 
 // Get takes one message for a holder, which is made on first use, serves one
 // queue, and is settled and released like a consumer. Its Outcome is OK with
-// the delivery and the number of messages left, Empty or NotFound.
+// the delivery and the number of messages left, Empty or NotFound. Empty with
+// messages left means that too many expired ones were in the way: ask again.
 func (b *Batch) Get(holder, queue uint64, noAck bool) { b.add(opGet, holder, queue, bit(noAck)) }
 
 // Inspect asks for a queue's counts. With renew, it also restarts x-expires.

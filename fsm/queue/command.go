@@ -24,6 +24,9 @@ type Publish struct {
 	// only if TransferNumber is the next from that shard to that queue: a lower
 	// one succeeds without effect, a higher one or a full queue is Rejected.
 	FromShard, TransferNumber uint64
+	// OldestTransfer says that the source has no lower number left to send, so a
+	// higher one is stored too. Only a disaster recovery leaves such a gap.
+	OldestTransfer bool
 }
 
 // Consume starts a consumer. Its Outcome precedes its first delivery.
@@ -110,4 +113,5 @@ const (
 	withUpload
 	withStage
 	withTransfer
+	withOldestTransfer
 )

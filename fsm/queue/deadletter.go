@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/warrenmq/warren/fsm"
 	"github.com/warrenmq/warren/proto/shardpb"
 	"github.com/warrenmq/warren/storage"
 )
@@ -110,10 +111,17 @@ func (s *shard) route(r Route) {
 	}
 	item.via = bytes.Clone(r.Via)
 	for _, target := range r.Targets {
-		s.lastTransfer[target]++
+		s.lastTransfer[target] = max(s.lastTransfer[target], s.transferBase()) + 1
 		item.number = s.lastTransfer[target]
 		s.addTransfer(target, item)
 	}
+}
+
+// transferBase is 0 until a disaster recovery, and then above every earlier number. The
+// shard may have come back older than its targets, which would take new letters for repeats.
+func (s *shard) transferBase() uint64 {
+	const maxRecoveries, transfersPerRecovery = 1 << 16, 1 << 46
+	return min(s.version/fsm.RecoveryLeap, maxRecoveries) * transfersPerRecovery
 }
 
 func (s *shard) addTransfer(target uint64, item numberedLetter) {

@@ -37,6 +37,41 @@ type staged struct {
 	settle  Settle
 }
 
+func stagedBytes(steps []staged) (size int64) {
+	for _, step := range steps {
+		if a := step.arrival; a != nil {
+			size += recordSize(a.ref, a.chunks)
+		}
+	}
+	return size
+}
+
+// unfinishedBytes is the size of the link's uploads and stages. They count as
+// live, or nothing would free the log that a snapshot had kept for them.
+func (l *link) unfinishedBytes() (size int64) {
+	for _, chunks := range l.uploads {
+		size += recordSize(storage.Extent{}, chunks)
+	}
+	for _, steps := range l.stages {
+		size += stagedBytes(steps)
+	}
+	return size
+}
+
+func (s *shard) takeUpload(l *link, id uint64) []storage.Extent {
+	chunks := l.uploads[id]
+	delete(l.uploads, id)
+	s.liveBytes -= recordSize(storage.Extent{}, chunks)
+	return chunks
+}
+
+func (s *shard) takeStage(l *link, id uint64) []staged {
+	steps := l.stages[id]
+	delete(l.stages, id)
+	s.liveBytes -= stagedBytes(steps)
+	return steps
+}
+
 func (s *shard) addLink(state linkState) *link {
 	l := &link{
 		linkState: state,
@@ -69,6 +104,7 @@ func (s *shard) expire(id LinkID) {
 
 func (s *shard) replaceLink(state linkState) *link {
 	if old := s.links[state.Node]; old != nil {
+		s.liveBytes -= old.unfinishedBytes()
 		s.cancel(true, slices.SortedFunc(maps.Values(old.consumers), func(a, b *consumer) int {
 			return cmp.Compare(a.since, b.since)
 		})...)

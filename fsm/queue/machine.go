@@ -128,6 +128,6 @@ func (m *Machine) unlockAndNotify() {
 	}
 }
 
-// LiveBytes returns the size of the records in queues and dead letters. A record
+// LiveBytes returns the size of the records in queues, dead letters, uploads and stages. A record
 // counts once for each queue that has it.
 func (m *Machine) LiveBytes() int64 { return m.liveBytes.Load() }

@@ -44,6 +44,9 @@ func (s *simulation) checkShard() {
 		liveBytes += s.checkQueue(q)
 		sum.Ready, sum.Delayed, sum.Unacked = sum.Ready+q.counts.Ready, sum.Delayed+q.counts.Delayed, sum.Unacked+q.counts.Unacked
 	}
+	for _, l := range shard.links {
+		liveBytes += l.unfinishedBytes()
+	}
 	totals := s.m.Totals()
 	equal(s.t, "totals", []int64{totals.Ready, totals.Delayed, totals.Unacked}, []int64{sum.Ready, sum.Delayed, sum.Unacked})
 	equal(s.t, "totals after a restore", s.twin.Totals(), totals)

@@ -21,6 +21,8 @@ type arrival struct {
 	ttl      int64
 	priority uint8
 	from     source
+	// oldest is Publish.OldestTransfer. No staged arrival has it.
+	oldest bool
 }
 
 // publish reports whether no queue refused the message.
@@ -50,10 +52,10 @@ func (s *shard) admitTransfer(q *queue, a *arrival) bool {
 	if a.from.number <= *last {
 		return true
 	}
-	if a.from.number != *last+1 || !s.admit(q, a) {
+	if a.from.number != *last+1 && !a.oldest || !s.admit(q, a) {
 		return false
 	}
-	*last++
+	*last = a.from.number
 	return true
 }
 

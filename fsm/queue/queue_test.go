@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/warrenmq/warren/fsm"
 	"github.com/warrenmq/warren/proto/shardpb"
 )
 
@@ -208,4 +209,30 @@ func TestADeadLetterKeepsItsRouteWhenItsQueueGoes(t *testing.T) {
 	n.flush()
 	equal(t, "transfer", string(r.twin.Transfers(7, 0, 1)[0].Letter.Route.Exchange), "old")
 	equal(t, "unrouted", string(r.twin.Unrouted(0, 1)[0].Route.Exchange), "new")
+}
+
+func TestDeadLettersFlowAfterEitherEndIsRecoveredEmpty(t *testing.T) {
+	shard := func(version uint64) (*rig, *node) {
+		r, n := start(t, &config{DeadLetter: true})
+		r.sync(&shardpb.Sync{Version: version})
+		return r, n
+	}
+	send := func(from, to *node, body, wantReady string) {
+		from.put(ttl(0), body)
+		from.flush()
+		from.Route(Route{Number: from.r.m.Unrouted(0, 1)[0].Number, Targets: []uint64{1}})
+		from.flush()
+		number := from.r.m.Transfers(1, 0, 1)[0].Number
+		to.put(Publish{FromShard: 7, TransferNumber: number, OldestTransfer: true}, body)
+		to.want("")
+		to.r.wantReady(1, wantReady)
+		from.Transferred(1, number)
+	}
+	_, source := shard(2)
+	_, target := shard(2)
+	send(source, target, "a", "a")
+	_, source = shard(2 + fsm.RecoveryLeap)
+	send(source, target, "b", "a b")
+	_, target = shard(2 + 2*fsm.RecoveryLeap)
+	send(source, target, "c", "c")
 }

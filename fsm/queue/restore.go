@@ -153,6 +153,7 @@ func (r *restorer) link() {
 		id := r.uint()
 		l.stages[id] = readList(r.frameReader, stagedLayout)
 	}
+	r.s.liveBytes += l.unfinishedBytes()
 }
 
 func readList[T any](r *frameReader, layout func(stream, *T)) []T {

@@ -4,6 +4,13 @@ package queue
 // and again those that its commands do. What is left stays due for the next entry.
 const sweepBudget = 8192
 
+// A dead letter takes far more memory than a waiting message. While manyUnrouted
+// of them wait for a route, timers make only about slowExpiries more in an entry.
+const (
+	manyUnrouted = 1 << 17
+	slowExpiries = 16
+)
+
 func (s *shard) nextDue() int64 { return min(s.laneTimers.due(), s.queueTimers.due()) }
 
 // runTimers does what is due, in order of time.
@@ -21,6 +28,9 @@ func (s *shard) fireLane(l *lane) {
 	q := l.queue
 	if l.head.deadline <= s.now {
 		s.killHead(l, DropExpired)
+		if q.deadLetter && s.unrouted.Len() >= manyUnrouted {
+			s.budget -= sweepBudget / slowExpiries
+		}
 	} else {
 		s.budget--
 		var m message

@@ -174,3 +174,24 @@ func TestEverShorterTTLsKeepBothOrders(t *testing.T) {
 	r.pass(2)
 	r.wantDead("1023/expired 1022/expired")
 }
+
+func TestMassExpiryWaitsForItsDeadLettersToBeRouted(t *testing.T) {
+	r, n := start(t, &config{DeadLetter: true, MessageTtlMs: new(int64(1))})
+	r.twin = nil
+	const ticks = manyUnrouted/sweepBudget + 3
+	n.publish(strings.Repeat("x ", (ticks+2)*sweepBudget))
+	n.flush()
+	for range ticks {
+		r.pass(1)
+	}
+	pending := r.m.Totals().DeadLetters
+	if pending <= manyUnrouted || pending > manyUnrouted+4*slowExpiries {
+		t.Fatalf("%d dead letters are pending, want just over %d", pending, manyUnrouted)
+	}
+	for number := range uint64(pending) {
+		n.Route(Route{Number: number + 1})
+	}
+	n.flush()
+	r.pass(1)
+	equal(t, "pending at full speed", r.m.Totals().DeadLetters, sweepBudget+slowExpiries)
+}

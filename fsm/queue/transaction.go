@@ -5,8 +5,7 @@ import "github.com/warrenmq/warren/proto/shardpb"
 // commit runs all of a stage, or none of it. Were an ack to land beside a
 // refused message, the work that the message stands for would be lost.
 func (s *shard) commit(l *link, stage uint64) Event {
-	steps := l.stages[stage]
-	delete(l.stages, stage)
+	steps := s.takeStage(l, stage)
 	if !s.fits(steps) {
 		return Event{Status: Rejected}
 	}
