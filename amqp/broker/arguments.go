@@ -130,6 +130,20 @@ func queueArgument(name string) setting {
 	return setting{}
 }
 
+// incompleteRetry names a setting of delayed retry that would do nothing, and the one that it lacks.
+func incompleteRetry(settings *metapb.Table, prefix string) (given, missing string) {
+	kind, least, most := prefix+"delayed-retry-type", prefix+"delayed-retry-min", prefix+"delayed-retry-max"
+	switch {
+	case settings.Get(least) == nil && string(settings.Get(kind).GetText()) != "disabled" && settings.Get(kind) != nil:
+		return kind, least
+	case settings.Get(kind) == nil && settings.Get(least) != nil:
+		return least, kind
+	case settings.Get(kind) == nil && settings.Get(most) != nil:
+		return most, kind
+	}
+	return "", ""
+}
+
 // resource is a queue or an exchange, as refusals name it.
 type resource struct{ kind, vhost, name string }
 

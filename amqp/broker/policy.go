@@ -29,6 +29,9 @@ func checkPolicy(p *metapb.Policy) error {
 			return invalidInput("policy '%s': %v", p.Name, err)
 		}
 	}
+	if given, missing := incompleteRetry(p.Definition, ""); missing != "" {
+		return invalidInput("policy '%s': '%s' needs '%s' as well", p.Name, given, missing)
+	}
 	return nil
 }
 

@@ -157,6 +157,9 @@ func (b *Broker) checkQueue(q *metapb.Queue, vhost *metapb.Vhost) error {
 	if q.Arguments.Get(deadLetterKeyArgument) != nil && q.Arguments.Get(deadLetterArgument) == nil {
 		return r.invalid(deadLetterKeyArgument, "it needs '%s' as well", deadLetterArgument)
 	}
+	if given, missing := incompleteRetry(q.Arguments, "x-"); missing != "" {
+		return r.invalid(given, "it needs '%s' as well", missing)
+	}
 	return nil
 }
 
