@@ -12,7 +12,7 @@ import (
 // that never read hold little memory.
 const (
 	firstWindowBytes = 64 << 10
-	maxWindowBytes   = 4 << 20
+	maxWindowBytes   = 8 << 20
 	// maxGrownBytes bounds the growth of all of a node's windows together.
 	maxGrownBytes = 64 << 20
 )
@@ -151,7 +151,7 @@ func (c *Consumer) Drained(cost int) {
 	}
 	defer l.unlockAdded()
 	c.drainedBytes += cost
-	if c.drainedBytes < c.windowBytes/2 || l.consumers[c.id] == nil {
+	if c.drainedBytes < c.windowBytes/4 || l.consumers[c.id] == nil {
 		return
 	}
 	l.open.Credit(c.id, int64(c.drainedBytes+c.growWindow()))

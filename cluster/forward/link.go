@@ -20,7 +20,7 @@ const (
 	minCommandBytes = 128
 	// maxBatchesInFlight is how many batches may be unanswered before commands
 	// are left to gather in the next one.
-	maxBatchesInFlight = 2
+	maxBatchesInFlight = 4
 )
 
 // Link is one node's ordered stream of commands to one shard. Any goroutine may use it.

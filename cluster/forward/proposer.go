@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	// fullEntryBytes is the size at which an entry takes no more batches.
-	fullEntryBytes = 256 << 10
-	// Batches gather while this many entries are uncommitted, unless they fill an entry.
-	eagerEntries       = 2
-	maxEntriesInFlight = 8
+	// fullEntryBytes is the size at which an entry takes only small batches, and
+	// maxEntryBytes that at which it takes none.
+	fullEntryBytes = 384 << 10
+	maxEntryBytes  = 1 << 20
+	// smallBatchBytes is the size up to which a batch may pass those of other links.
+	smallBatchBytes = 16 << 10
 	// maxWaitingBytes bounds the batches that wait for an entry; beyond it, links wait.
 	maxWaitingBytes = 16 << 20
 	// maxSyncQueues keeps queue settings within an entry, even with the longest names.
@@ -26,63 +27,63 @@ const (
 )
 
 // proposer turns whatever has arrived into log entries. It has no timer: an
-// entry is made by whoever adds to an idle proposer, or when an earlier one commits.
+// entry is made by whoever adds to an idle proposer, or when the last one commits.
+// With one entry in flight, acks can pass the publishes that wait, and no entry
+// can commit after a sync that failed, taking new queues for deleted ones.
 type proposer struct {
 	shard     *Shard
 	catalog   Catalog
 	waiting   *semaphore.Weighted
 	proposals chan *group.Proposal
 
-	mu         sync.Mutex
-	stopped    bool
-	inFlight   int
-	batches    [][]byte
-	batchBytes int
-	expiring   []queue.LinkID
-	ticking    bool
+	mu sync.Mutex
+	// busy is set while an entry is in flight, and for good once one has failed.
+	busy     bool
+	batches  []waitingBatch
+	expiring []queue.LinkID
+	ticking  bool
 
 	// The shard's queues must be in step with metadata index needed before the
 	// batches go in. They are in step with synced, and have that version, after syncs.
 	needed, synced, version uint64
 	syncs                   []*shardpb.Sync
-	// syncing holds later entries back until one with a sync has committed. If it
-	// failed and they did not, the shard would take new queues for deleted ones.
-	syncing bool
+}
+
+type waitingBatch struct {
+	node string
+	data []byte
 }
 
 func newProposer(shard *Shard, catalog Catalog) *proposer {
 	return &proposer{
 		shard: shard, catalog: catalog, version: shard.Machine.Version(),
-		waiting: semaphore.NewWeighted(maxWaitingBytes), proposals: make(chan *group.Proposal, maxEntriesInFlight),
+		waiting: semaphore.NewWeighted(maxWaitingBytes), proposals: make(chan *group.Proposal, 1),
 	}
 }
 
 // run waits for each entry in turn, until one fails.
 func (p *proposer) run(ctx context.Context) error {
-	defer p.change(func() { p.stopped = true })
+	defer p.change(func() { p.busy = true })
 	for {
 		select {
 		case proposal := <-p.proposals:
 			if _, _, err := proposal.Wait(ctx); err != nil {
 				return err
 			}
-			p.change(func() {
-				p.inFlight--
-				p.syncing = p.syncing && p.inFlight > 0
-			})
+			p.change(func() { p.busy = false })
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-func (p *proposer) addBatch(ctx context.Context, batch []byte, metaIndex uint64) error {
+func (p *proposer) addBatch(ctx context.Context, batch []byte, header queue.BatchHeader) error {
 	if err := p.waiting.Acquire(ctx, weight(batch)); err != nil {
 		return err
 	}
 	p.change(func() {
-		p.batches, p.batchBytes = append(p.batches, batch), p.batchBytes+len(batch)
-		p.needed = max(p.needed, metaIndex)
+		p.batches = append(p.batches, waitingBatch{header.Node, batch})
+		p.needed = max(p.needed, header.MetaIndex)
 	})
 	return nil
 }
@@ -90,7 +91,7 @@ func (p *proposer) addBatch(ctx context.Context, batch []byte, metaIndex uint64)
 func weight(batch []byte) int64 { return min(int64(len(batch)), maxWaitingBytes) }
 
 // tick moves the machine's clock, unless an entry is under way to do so.
-func (p *proposer) tick() { p.change(func() { p.ticking = p.inFlight == 0 }) }
+func (p *proposer) tick() { p.change(func() { p.ticking = !p.busy }) }
 
 func (p *proposer) sync() { p.change(func() { p.needed = max(p.needed, p.catalog.Index()) }) }
 
@@ -102,24 +103,19 @@ func (p *proposer) expire(link queue.LinkID) {
 	})
 }
 
-// change runs fn under the lock, and then proposes all that it may.
+// change runs fn under the lock, and then proposes an entry if it may.
 func (p *proposer) change(fn func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	fn()
-	for p.mayPropose() {
-		p.findSyncs()
-		if len(p.syncs)+len(p.batches)+len(p.expiring) == 0 && !p.ticking {
-			return
-		}
-		p.inFlight++
+	if p.busy {
+		return
+	}
+	p.findSyncs()
+	if len(p.syncs)+len(p.batches)+len(p.expiring) > 0 || p.ticking {
+		p.busy = true
 		p.proposals <- p.shard.group.Propose(p.takeEntry())
 	}
-}
-
-func (p *proposer) mayPropose() bool {
-	return !p.stopped && !p.syncing &&
-		(p.inFlight < eagerEntries || p.inFlight < maxEntriesInFlight && p.batchBytes >= fullEntryBytes)
 }
 
 func (p *proposer) findSyncs() {
@@ -139,26 +135,42 @@ func (p *proposer) findSyncs() {
 	p.syncs = append(p.syncs, sync)
 }
 
-func (p *proposer) takeEntry() []byte {
-	batches, size := 0, 0
-	if len(p.syncs) <= 1 && p.synced >= p.needed {
-		for batches < len(p.batches) && size < fullEntryBytes {
-			size += len(p.batches[batches])
-			batches++
+// takeBatches fills an entry in order of arrival, and then adds the small batches
+// that have none of their own link ahead. Those are mostly acks: left behind the
+// publishes, they would slow consumers until a backlog grew.
+func (p *proposer) takeBatches() (taken [][]byte, size int) {
+	var heldBack []string
+	p.batches = slices.DeleteFunc(p.batches, func(b waitingBatch) bool {
+		if slices.Contains(heldBack, b.node) {
+			return false
 		}
+		if size >= fullEntryBytes && (len(b.data) > smallBatchBytes || size >= maxEntryBytes) {
+			heldBack = append(heldBack, b.node)
+			return false
+		}
+		taken, size = append(taken, b.data), size+len(b.data)
+		p.waiting.Release(weight(b.data))
+		return true
+	})
+	return taken, size
+}
+
+func (p *proposer) takeEntry() []byte {
+	var batches [][]byte
+	var size int
+	if len(p.syncs) <= 1 && p.synced >= p.needed {
+		batches, size = p.takeBatches()
 	}
 	var entry queue.Entry
 	const sectionBytes = 4
-	entry.Reset(time.Now().UnixMilli(), size+batches*sectionBytes)
+	entry.Reset(time.Now().UnixMilli(), size+len(batches)*sectionBytes)
 	if len(p.syncs) > 0 {
 		entry.AddSync(p.syncs[0])
-		p.syncs, p.syncing = slices.Delete(p.syncs, 0, 1), true
+		p.syncs = slices.Delete(p.syncs, 0, 1)
 	}
-	for _, batch := range p.batches[:batches] {
+	for _, batch := range batches {
 		entry.AddBatch(batch)
-		p.waiting.Release(weight(batch))
 	}
-	p.batches, p.batchBytes = slices.Delete(p.batches, 0, batches), p.batchBytes-size
 	for _, link := range p.expiring {
 		entry.AddExpire(link.Node, link.Epoch)
 	}

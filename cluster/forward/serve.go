@@ -62,7 +62,7 @@ func (a *attachment) submit(batch []byte) error {
 			return a.ctx.Err()
 		}
 	}
-	return a.leader.proposer.addBatch(a.ctx, batch, header.MetaIndex)
+	return a.leader.proposer.addBatch(a.ctx, batch, header)
 }
 
 // nextReport waits for news for the link. The report is valid until the next call.
