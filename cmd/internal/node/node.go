@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/warrenmq/warren/amqp/broker"
 	"github.com/warrenmq/warren/amqp/management"
@@ -41,6 +40,7 @@ type node struct {
 	cluster      cluster.Config
 	broker       broker.Options
 	certificates *certificates
+	descriptors  descriptorLimit
 	definitions  *management.Definitions
 	latencies    *metrics.Latencies
 }
@@ -53,13 +53,7 @@ func Run(ctx context.Context, config Config, version string) error {
 	if err != nil {
 		return err
 	}
-	provider := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)
-	if config.MemoryLimit > 0 {
-		provider = memlimit.Limit(uint64(config.MemoryLimit))
-	}
-	if _, err := memlimit.Set(memlimit.WithProvider(provider), memlimit.WithRatio(runtimeMemoryShare)); err != nil {
-		logger.Warn("running without a memory limit", "cause", err)
-	}
+	tuneRuntime(config, logger)
 	for {
 		if err := n.run(ctx); !errors.Is(err, cluster.ErrRestart) {
 			return err
@@ -84,6 +78,10 @@ func prepare(config Config, version string, logger *slog.Logger) (n *node, err e
 	if n.definitions, err = readDefinitions(config.Definitions); err != nil {
 		return nil, fmt.Errorf("--definitions %s: %w", config.Definitions, err)
 	}
+	if n.descriptors, err = readDescriptorLimit(); err != nil {
+		return nil, fmt.Errorf("read the limit on open files: %w", err)
+	}
+	n.config.MaxConnections = min(config.MaxConnections, n.descriptors.share(connectionShare))
 	n.certificates, err = loadCertificates(config.Security, logger)
 	return n, err
 }
@@ -119,23 +117,25 @@ type listeners struct {
 }
 
 func (n *node) listen() (l listeners, err error) {
-	open := func(flag, addr string, secure, requireClientCert bool) net.Listener {
+	open := func(flag, addr string, share float64, secure, requireClientCert bool) net.Listener {
 		listener, failure := net.Listen("tcp", addr)
 		if failure != nil {
 			err = fmt.Errorf("--%s: %w", flag, failure)
-		} else if secure {
+			return nil
+		}
+		if listener = newSparingListener(listener, n.descriptors.share(share), n.logger); secure {
 			return tls.NewListener(listener, n.certificates.serverConfig(requireClientCert))
 		}
 		return listener
 	}
 	if n.config.AMQPAddr != "" {
-		l.amqp = append(l.amqp, open("amqp-addr", n.config.AMQPAddr, false, false))
+		l.amqp = append(l.amqp, open("amqp-addr", n.config.AMQPAddr, amqpShare, false, false))
 	}
 	if err == nil && n.config.AMQPSAddr != "" {
-		l.amqp = append(l.amqp, open("amqps-addr", n.config.AMQPSAddr, true, n.config.TLSRequireClientCert))
+		l.amqp = append(l.amqp, open("amqps-addr", n.config.AMQPSAddr, amqpShare, true, n.config.TLSRequireClientCert))
 	}
 	if err == nil {
-		l.http = open("http-addr", n.config.HTTPAddr, n.config.HTTPTLS, false)
+		l.http = open("http-addr", n.config.HTTPAddr, httpShare, n.config.HTTPTLS, false)
 	}
 	return l, err
 }
@@ -159,7 +159,8 @@ func (n *node) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	n.logger.Info("started", "node", c.Name(), "version", n.version, "amqp", n.config.AMQPAddr, "http", n.config.HTTPAddr, "data", n.config.DataDir)
+	n.logger.Info("started", "node", c.Name(), "version", n.version, "amqp", n.config.AMQPAddr, "http", n.config.HTTPAddr, "data", n.config.DataDir,
+		"max_connections", n.config.MaxConnections)
 	c.Links().OnAnswered(n.latencies.ObserveConfirm)
 	b := broker.New(c, n.broker)
 	amqp := server.New(b, n.config.serverConfig(n.version, n.logger))
