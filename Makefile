@@ -1,6 +1,6 @@
 GOLANGCI_LINT ?= golangci-lint
 
-.PHONY: build test browser compat race lint generate chaos bench-failover
+.PHONY: build test browser compat race lint generate check-generated chaos memory-cap fuzz bench-failover
 
 build:
 	go build -o bin/warren ./cmd/warren
@@ -28,6 +28,20 @@ chaos:
 	go test -tags chaos -count=1 -v -timeout 2h -parallel 3 ./e2e/chaos -run '$(RUN)' \
 		-seed $(SEED) -seeds $(SEEDS) -outages $(OUTAGES) -repairs $(REPAIRS)
 
+# Bad clients at full size, against a node in a 512 MiB cgroup. Needs Linux, root and 7 GB of disk.
+memory-cap:
+	go test -tags chaos -count=1 -v -timeout 30m -parallel 1 ./e2e -run 'TestBadClientsInACgroup/$(RUN)'
+
+# Every fuzz target in turn. `make test` runs their seeds.
+FUZZTIME ?= 10m
+fuzz:
+	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
+		for target in $$(sed -n 's/^func \(Fuzz[[:alnum:]_]*\)(.*/\1/p' $$file); do \
+			echo "$$file: $$target"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file); \
+		done; \
+	done
+
 FAULTS ?= 6
 bench-failover:
 	go test -tags chaos -timeout 2h -bench '$(or $(RUN),.)' -benchtime $(FAULTS)x ./e2e/chaos/failover
@@ -39,6 +53,9 @@ lint:
 
 generate:
 	go run ./proto/generate proto/*/*.proto
+
+check-generated: generate
+	git diff --exit-code --stat -- proto
 
 .PHONY: dist manifests deploy fixture
 
