@@ -72,7 +72,7 @@ type Limits struct {
 	MaxMessageSize         Size          `default:"${max_message_size}" help:"The largest message body."`
 	MaxFrameSize           Size          `default:"${max_frame_size}" help:"The largest frame offered to clients."`
 	MaxChannels            uint16        `default:"${max_channels}" help:"Channels on one connection."`
-	MaxConnections         int           `default:"${max_connections}" help:"Connections to this node."`
+	MaxConnections         int           `default:"${max_connections}" help:"Connections to this node. A low limit on open files lowers it."`
 	MaxConsumersPerChannel int           `default:"${max_consumers}" help:"Consumers on one channel."`
 	MaxPartialSize         Size          `default:"${max_partial_size}" help:"The messages that one connection has begun and not finished."`
 	MaxTransactionSize     Size          `default:"${max_transaction_size}" help:"The messages of one uncommitted transaction."`
