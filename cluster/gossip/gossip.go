@@ -174,7 +174,12 @@ func (d delegate) NotifyUpdate(node *memberlist.Node) {
 	}
 	d.mu.Lock()
 	d.members[node.Name] = member
+	ours := d.clusterID
 	d.mu.Unlock()
+	if ours != "" && member.ClusterId != "" && member.ClusterId != ours {
+		d.config.Logger.Warn("ignoring a node that belongs to another cluster",
+			"node", member.Process.Node, "addr", node.Address(), "its_cluster", member.ClusterId, "this_cluster", ours)
+	}
 	d.config.Changed()
 }
 
