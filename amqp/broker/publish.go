@@ -64,10 +64,18 @@ func (ch *Channel) Route(ctx context.Context, m Message, bodySize uint64) (Routi
 	if err := ch.admit(&m); err != nil {
 		return Routing{}, err
 	}
-	if err := ch.route.find(ch.client, &m); err != nil {
+	var err error
+	address := m
+	if len(m.Exchange) == 0 {
+		if origin, moved := m.Properties.Headers().Get(MovedFromHeader); moved {
+			if address, err = ch.client.restoreOrigin(&m, origin); err != nil {
+				return Routing{}, err
+			}
+		}
+	}
+	if err := ch.route.find(ch.client, &address); err != nil {
 		return Routing{}, err
 	}
-	var err error
 	if ch.command, err = m.command(ch.command.Head); err != nil {
 		return Routing{}, err
 	}
@@ -118,8 +126,12 @@ func (ch *Channel) admit(m *Message) error {
 	return nil
 }
 
+func (c *Client) impersonates() bool {
+	return slices.Contains(c.broker.meta.User(c.user).GetTags(), "impersonator")
+}
+
 func (c *Client) checkUserID(id []byte) error {
-	if string(id) == c.user || slices.Contains(c.broker.meta.User(c.user).GetTags(), "impersonator") {
+	if string(id) == c.user || c.impersonates() {
 		return nil
 	}
 	return wire.Errorf(wire.PreconditionFailed, "user_id property set to '%s' but authenticated user was '%s'", string(id), c.user)
