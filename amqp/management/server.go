@@ -53,12 +53,12 @@ func (a *api) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	r := &request{api: a, w: w, http: incoming, ctx: incoming.Context(), cluster: a.Stats.Cluster, broker: a.Stats.Broker, meta: a.Stats.Cluster.Meta()}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	var err error
-	switch root, _, _ := strings.Cut(strings.TrimPrefix(incoming.URL.Path, "/"), "/"); {
-	case root == "healthz":
+	switch root, _, _ := strings.Cut(strings.TrimPrefix(incoming.URL.Path, "/"), "/"); root {
+	case "healthz":
 		err = r.replyHealth(health{})
-	case root == "readyz":
+	case "readyz":
 		err = r.checkReady()
-	case root == "api" || root == "metrics" || root == "debug":
+	case "api", "metrics", "debug":
 		err = r.dispatch()
 	default:
 		r.limitWriting()

@@ -1,3 +1,4 @@
+//nolint:bodyclose // site.status closes the bodies.
 package api
 
 import (
@@ -28,7 +29,7 @@ func TestOverviewNodesAndHealth(t *testing.T) {
 	}
 	name, err := hole.GetClusterName()
 	harness.Check(t, err)
-	s.shows("/api/overview", fmt.Sprintf(`{"cluster_name":%q}`, name.Name))
+	s.nodes[1].shows("/api/overview", fmt.Sprintf(`{"cluster_name":%q}`, name.Name))
 	flags, err := hole.ListFeatureFlags()
 	harness.Check(t, err)
 	harness.Contains(t, fmt.Sprint(flags), "quorum_queue", "stream_queue")

@@ -1,3 +1,4 @@
+//nolint:bodyclose // site.status closes the bodies.
 package api
 
 import (

@@ -59,7 +59,7 @@ func TestCountsAreCurrentAndRatesFollow(t *testing.T) {
 		client.Put("q", "x")
 		queues, err := s.hole(1).ListQueuesIn(s.vhost)
 		harness.Check(t, err)
-		return queues[0].MessageStats.PublishDetails.Rate > 0
+		return queues[0].MessageStats != nil && queues[0].MessageStats.PublishDetails.Rate > 0
 	})
 	s.shows(s.in("/api/queues/@?sort=")+rate, `[{"name":"quiet","message_stats":{"publish_details":{"rate":0}}},{"name":"q"}]`)
 }

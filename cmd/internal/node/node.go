@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-
 	"github.com/warrenmq/warren/amqp/broker"
 	"github.com/warrenmq/warren/amqp/management"
 	"github.com/warrenmq/warren/amqp/management/metrics"
