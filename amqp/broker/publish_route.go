@@ -72,7 +72,7 @@ func (r *route) find(c *Client, m *Message) error {
 	}
 	for _, key := range r.keys {
 		if r.exchange == "" && bytes.HasPrefix(key, []byte(replyPrefix)) {
-			r.replies = append(r.replies, string(key))
+			r.replies = append(r.replies, c.replyKey(string(key)))
 		}
 	}
 	r.reusable, r.index, r.key = len(r.keys) == 1 && !r.targets.ByContent, index, append(r.key[:0], m.RoutingKey...)
