@@ -167,6 +167,28 @@ func TestADrainedIdleShardFreesItsDisk(t *testing.T) {
 	}
 }
 
+func TestAFollowerThatIsGivenUpCostsAnotherNoLog(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 5, 5, onFakeDisks)
+	leader, dead, behind := c.three()
+	dead.kill()
+	leader.dropLog()
+	needed := leader.Status().LastIndex
+	c.await("the follower has it all", func() bool { return leader.member(behind.id).Match == needed })
+	behind.kill()
+	leader.tick()
+	for range 40 {
+		leader.commit(strings.Repeat("-", 16<<10))
+	}
+	c.await("a snapshot is taken", func() bool { return leader.snapshotIndex() > needed })
+	c.await("the log before the follower's is freed", func() bool {
+		return leader.store.Log().GetLog(needed-8, new(raft.Log)) != nil
+	})
+	if err := leader.store.Log().GetLog(needed, new(raft.Log)); err != nil {
+		t.Errorf("entry %d: %v", needed, err)
+	}
+}
+
 func TestTheLogIsKeptForAFollowerThatIsBehind(t *testing.T) {
 	t.Parallel()
 	c := formed(t, 3, 3)

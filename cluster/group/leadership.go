@@ -136,7 +136,7 @@ func (l *leadership) end() {
 	if !l.proposals.close() {
 		return
 	}
-	g.config.Store.Retain(0)
+	g.config.Store.Retain()
 	g.host.leaders.vacate(func(id uint64, e leaderEntry) bool { return id == g.config.ID && e.node == g.host.node })
 	g.host.pulseAll()
 	g.logger.Info("no longer leading", "term", l.term)
@@ -197,18 +197,16 @@ func (l *leadership) tick() {
 	l.retainLog()
 }
 
-// retainLog asks the store to keep the log that the slowest follower still needs.
+// retainLog asks the store to keep the log that each follower still needs.
 func (l *leadership) retainLog() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var lowest uint64
+	needed := make([]uint64, 0, len(l.followers))
 	for _, f := range l.followers {
-		if needed := cmp.Or(f.match.Load(), l.firstIndex); lowest == 0 || needed < lowest {
-			lowest = needed
-		}
+		needed = append(needed, cmp.Or(f.match.Load(), l.firstIndex))
 	}
 	if l.ctx.Err() == nil {
-		l.g.config.Store.Retain(lowest)
+		l.g.config.Store.Retain(needed...)
 	}
 }
 

@@ -87,10 +87,10 @@ func (s *Store) Read(e storage.Extent, cache bool) ([]byte, error) {
 	return nil, storage.ErrFreed
 }
 
-// Retain asks a shard to keep its log from index on, within a disk limit, for a
-// follower that is behind. Zero withdraws the wish.
-func (s *Store) Retain(index uint64) {
+// Retain asks a shard to keep its log from each index on, within a disk limit, for
+// followers that are behind. It replaces the wishes of the call before.
+func (s *Store) Retain(indexes ...uint64) {
 	if log := s.segments.Load(); log != nil {
-		log.Retain(index)
+		log.Retain(indexes...)
 	}
 }

@@ -12,7 +12,7 @@ const (
 	// would have to be repeated if the log after it were lost.
 	exportRetainFactor = 4
 	// busySnapshotSegments is how many segments a busy log fills between snapshots.
-	busySnapshotSegments = 4
+	busySnapshotSegments = 2
 )
 
 // retention is what decides which files may go. Log.mu guards it.
@@ -20,7 +20,7 @@ type retention struct {
 	snapshot uint64                   // index of the newest durable snapshot
 	extents  iter.Seq[storage.Extent] // its extents, until the collector takes them
 	tallied  bool                     // some snapshot's extents were given since Open
-	wish     uint64
+	wishes   []uint64
 	exported uint64 // index of the latest export
 	exports  int
 	pinned   int64 // bytes of files that only the snapshot's extents keep
@@ -36,14 +36,18 @@ func (l *Log) Release(index uint64, extents iter.Seq[storage.Extent]) {
 	l.collectWake.raise()
 }
 
-// Retain asks that the log from index on be kept for a follower. Zero withdraws the wish.
-func (l *Log) Retain(index uint64) {
+// Retain asks that the log be kept from each follower's index on, in place of earlier
+// wishes. One that is too far behind is given up without harm to the others.
+func (l *Log) Retain(indexes ...uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if old := l.retention.wish; old != index && old != 0 && old <= l.retention.snapshot {
-		l.collectWake.raise()
+	r := &l.retention
+	for _, old := range r.wishes {
+		if old <= r.snapshot && !slices.Contains(indexes, old) {
+			l.collectWake.raise()
+		}
 	}
-	l.retention.wish = index
+	r.wishes = append(r.wishes[:0], indexes...)
 }
 
 // keepFrom returns the lowest index that stays in the log. The caller holds mu.
@@ -64,12 +68,14 @@ func (l *Log) keepFrom() uint64 {
 			from = min(from, wish)
 		}
 	}
-	keep(r.wish, l.limits.retained)
+	for _, wish := range r.wishes {
+		if wish+1 < l.first {
+			wish = r.exported // The follower may have its snapshot and not yet have said so.
+		}
+		keep(wish, l.limits.retained)
+	}
 	if r.exports > 0 {
 		keep(r.exported, exportRetainFactor*l.limits.retained)
-	} else if r.wish != 0 && r.wish+1 < l.first {
-		// The follower has its snapshot but has not yet said so.
-		keep(r.exported, l.limits.retained)
 	}
 	return from
 }
