@@ -34,7 +34,7 @@ const (
 type Log struct {
 	path    string
 	store   *raftboltdb.BoltStore
-	writeMu sync.Mutex // holds the file still while its pages are checked
+	writeMu sync.Mutex // holds the file still while it is checked
 }
 
 // Create makes the file of an empty log. The caller syncs its folder.
@@ -193,6 +193,8 @@ func (l *Log) checkEntries(pace func(bytes int) error) error {
 }
 
 func (l *Log) bounds() (first, last uint64, err error) {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
 	if last, err = l.LastIndex(); err != nil || last == 0 {
 		return 0, 0, err
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -37,5 +39,38 @@ func TestASoundFileIsNeverCalledDamaged(t *testing.T) {
 		if err := errors.Join(err, l.Close()); err != nil {
 			t.Fatalf("round %d: %v", round, err)
 		}
+	}
+}
+
+// A received snapshot empties the log, which then goes on at a later index.
+func TestALogThatIsEmptiedUnderACheckIsNotCalledDamaged(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log.db")
+	if err := Create(path); err != nil {
+		t.Fatal(err)
+	}
+	l, err := Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	var done atomic.Bool
+	var checkers sync.WaitGroup
+	for range 4 {
+		checkers.Go(func() {
+			for !done.Load() {
+				if err := l.checkEntries(func(int) error { return nil }); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for index := uint64(1); index <= 50 && err == nil; index++ {
+		err = errors.Join(l.StoreLog(&raft.Log{Index: index, Term: 1}), l.DeleteRange(index, index))
+	}
+	done.Store(true)
+	checkers.Wait()
+	if err != nil {
+		t.Fatal(err)
 	}
 }
