@@ -3,6 +3,7 @@ package group
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +49,11 @@ func (l *leadership) follower(id string) *follower {
 
 // followerIn finds whom Raft is replicating to, unless that term's leadership is over.
 func (in *instance) followerIn(term uint64, id raft.ServerID) (*follower, error) {
+	// The leadership ends a little after the term, and a request put together since
+	// then may mix this log's former entries with the successor's.
+	if in.raft.CurrentTerm() != term {
+		return nil, ErrNotLeader
+	}
 	l := in.g.leading()
 	if l == nil || l.term != term {
 		if l = in.followRole(); l == nil || l.term != term {
@@ -115,6 +121,9 @@ func (w wire) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raf
 // append outlasts an outage. Told of it, Raft would back off, and leave a follower
 // that has returned idle for up to ten seconds.
 func (f *follower) append(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	if err := f.awaitLossOfVote(request.Entries); err != nil {
+		return err
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for retry := (retrier{}); f.exchange(request, response) != nil; {
@@ -133,6 +142,26 @@ func (f *follower) append(request *raft.AppendEntriesRequest, response *raft.App
 		return cmp.Or(context.Cause(f.ctx), err)
 	}
 	f.matched(request.PrevLogEntry + uint64(len(request.Entries)))
+	return nil
+}
+
+// awaitLossOfVote holds back a configuration that gives the follower no vote until
+// it is committed, which does not need the follower. Were it the only survivor to
+// hold that entry, it would neither stand nor vote for the others' shorter logs.
+func (f *follower) awaitLossOfVote(entries []*raft.Log) error {
+	votes := func(server raft.Server) bool { return string(server.ID) == f.id && server.Suffrage == raft.Voter }
+	for _, entry := range entries {
+		if entry.Type != raft.LogConfiguration || slices.ContainsFunc(raft.DecodeConfiguration(entry.Data).Servers, votes) {
+			continue
+		}
+		// It has been promoted since, and a new leader may need it to commit anything.
+		if entry.Term < f.l.term && slices.ContainsFunc(f.l.in.servers(), votes) {
+			continue
+		}
+		if err := f.l.g.WaitApplied(f.ctx, entry.Index); err != nil {
+			return cmp.Or(context.Cause(f.ctx), err)
+		}
+	}
 	return nil
 }
 

@@ -197,6 +197,31 @@ func TestAPulseDoesNotCommitAFormerLeadersTail(t *testing.T) {
 	}
 }
 
+func TestADeposedLeaderPassesOnNothingOfItsSuccessor(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	old, _, behind := c.three()
+	index, term := old.commit("x"), old.Status().Term
+	c.converge(c.nodes...)
+	l := old.leading()
+	// The leadership ends some time after Raft's does, and here not before the test.
+	old.mu.Lock()
+	defer old.mu.Unlock()
+	request := raft.AppendEntriesRequest{PrevLogEntry: index, PrevLogTerm: term, Entries: entries(index+1, index+1, term+1), LeaderCommitIndex: index + 1}
+	if !appendTo(old, term+1, request) {
+		t.Fatal("the successor's append was rejected")
+	}
+
+	// A follower that is still in the old term may hold other entries at those indexes.
+	if claim := l.claim(behind.id); claim.CommitIndex > index {
+		t.Errorf("it claims that %d is committed in its own term, which got only to %d", claim.CommitIndex, index)
+	}
+	request.Term = term
+	if err := (wire{l.in}).AppendEntries(raft.ServerID(behind.id), "", &request, new(raft.AppendEntriesResponse)); !errors.Is(err, ErrNotLeader) {
+		t.Errorf("an append in the old term got %v", err)
+	}
+}
+
 func TestHeartbeatsGoThroughTheMainLoop(t *testing.T) {
 	t.Parallel()
 	c := formed(t, 3, 3)

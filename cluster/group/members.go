@@ -18,6 +18,8 @@ var (
 	ErrNotMember = errors.New("not a member of the group")
 	// ErrNotCaughtUp means that a replica is away or behind. Nothing was changed.
 	ErrNotCaughtUp = errors.New("the replica has not caught up")
+	// errOwnVote has the reason that follower.awaitLossOfVote gives.
+	errOwnVote = errors.New("a replica cannot demote or remove itself; transfer the leadership first")
 )
 
 // changeQueueLimit is how long a change of members waits for the one before it to commit.
@@ -122,8 +124,11 @@ func (g *Group) Promote(ctx context.Context, replicaID string) error {
 	})
 }
 
-// Demote takes the vote from a member, and keeps it as a replica.
+// Demote takes the vote from another member, and keeps it as a replica.
 func (g *Group) Demote(ctx context.Context, replicaID string) error {
+	if replicaID == g.id {
+		return errOwnVote
+	}
 	return g.change(ctx, func(l *leadership) error {
 		return l.reconfigure(ctx, func(r *raft.Raft) raft.Future {
 			return r.DemoteVoter(raft.ServerID(replicaID), 0, changeQueueLimit)
@@ -131,8 +136,11 @@ func (g *Group) Demote(ctx context.Context, replicaID string) error {
 	})
 }
 
-// Remove takes a replica out of the group. A leader that removes itself steps down.
+// Remove takes another replica out of the group.
 func (g *Group) Remove(ctx context.Context, replicaID string) error {
+	if replicaID == g.id {
+		return errOwnVote
+	}
 	return g.change(ctx, func(l *leadership) error {
 		return l.reconfigure(ctx, func(r *raft.Raft) raft.Future {
 			return r.RemoveServer(raft.ServerID(replicaID), 0, changeQueueLimit)

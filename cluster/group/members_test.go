@@ -1,11 +1,14 @@
 package group
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"testing"
+
+	"github.com/hashicorp/raft"
 )
 
 func briefHandovers(c *testCluster) { c.patience.handoverLimit = pulseInterval }
@@ -115,10 +118,75 @@ func TestAnAbsentReplicaIsNotPromoted(t *testing.T) {
 	leader.commit("x")
 }
 
-func TestALeaderThatRemovesItselfIsReplaced(t *testing.T) {
+func TestALeaderKeepsItsOwnVote(t *testing.T) {
 	t.Parallel()
-	c := formed(t, 3, 3)
-	old := c.nodes[0]
-	c.must(old.Remove(c.ctx, old.id))
+	c := formed(t, 2, 2)
+	leader, other := c.nodes[0], c.nodes[1]
+	// Had either change been stored, neither replica could ever be elected again.
+	other.kill()
+	for _, change := range []func(*Group, context.Context, string) error{(*Group).Demote, (*Group).Remove} {
+		brief, cancel := context.WithTimeout(c.ctx, pulseInterval)
+		if err := change(leader.Group, brief, leader.id); err == nil {
+			t.Error("the leader gave up its vote")
+		}
+		cancel()
+	}
+	leader.restart()
+	other.restart()
+	c.awaitLeader(c.nodes...).commit("x")
+}
+
+func TestADemotionCutShortLeavesAMajorityAbleToElect(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 4, 4)
+	leader, demoted, others := c.nodes[0], c.nodes[1], c.nodes[2:]
+	for _, n := range others {
+		n.kill()
+	}
+	brief, cancel := context.WithTimeout(c.ctx, pulseInterval)
+	defer cancel()
+	if err := leader.Demote(brief, demoted.id); err == nil {
+		t.Fatal("a change was committed without a majority")
+	}
+	leader.kill()
+	for _, n := range others {
+		n.restart()
+	}
 	c.awaitLeader(c.nodes[1:]...).commit("x")
+}
+
+func TestAPromotedReplicaThatIsBehindCompletesAMajority(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 2)
+	leader, other, joiner := c.three()
+	id := joiner.open()
+	c.must(leader.AddNonvoter(c.ctx, id))
+	c.must(leader.instance.Load().raft.AddVoter(raft.ServerID(id), raft.ServerAddress(id), 0, 0).Error())
+	other.kill()
+	// The leader no longer knows that the entries in which the joiner has no vote are committed.
+	leader.restart()
+	joiner.start(nil)
+	c.converge(leader, joiner)
+}
+
+func TestAVoterElectsAMemberThatItHasNotHeardOf(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 4, 3)
+	leader, behind, retired := c.three()
+	joiner := c.nodes[3]
+	behind.kill()
+	c.must(leader.AddNonvoter(c.ctx, joiner.open()))
+	joiner.start(nil)
+	c.must(leader.Promote(c.ctx, joiner.id))
+	c.must(leader.Remove(c.ctx, retired.id))
+	retired.kill()
+	leader.commit("x")
+	leader.kill()
+
+	// Two of the three voters run, and only the new one holds the last entries.
+	behind.restart()
+	c.converge(joiner, behind)
+	if got := behind.contents(); !slices.Equal(got, []string{"x"}) {
+		t.Errorf("holds %q", got)
+	}
 }

@@ -147,7 +147,10 @@ func (l *leadership) claim(to string) *raftpb.Claim {
 	if l.serving.Load() {
 		claim.AppliedIndex = l.g.Applied()
 	}
-	claim.CommitIndex = l.in.raft.CommitIndex()
+	// A successor's commit index does not hold for the entries of this term.
+	if index := l.in.raft.CommitIndex(); l.in.raft.CurrentTerm() == l.term {
+		claim.CommitIndex = index
+	}
 	return claim
 }
 

@@ -63,11 +63,15 @@ func (s service) Vote(_ context.Context, request *raftpb.VoteRequest) (*raftpb.V
 		return in.preVote(request)
 	}
 	route := request.Route
+	// Given an id, Raft refuses a candidate that its configuration lacks, so a voter
+	// that missed a change of members could never elect the one who has it.
+	header := headerOf(route)
+	header.ID = nil
 	// A vote and the decision to stand exclude each other.
 	in.standing.Lock()
 	defer in.standing.Unlock()
 	answer, err := in.call(&raft.RequestVoteRequest{
-		RPCHeader:          headerOf(route),
+		RPCHeader:          header,
 		Term:               route.Term,
 		LastLogIndex:       request.LastIndex,
 		LastLogTerm:        request.LastTerm,
