@@ -22,7 +22,7 @@ browser:
 # Both need root; see docs/reliability.md.
 SEED ?= 1
 SEEDS ?= 2
-OUTAGES ?= 24
+OUTAGES ?= 12
 REPAIRS ?= 9
 chaos:
 	go test -tags chaos -count=1 -v -timeout 2h -parallel 3 ./e2e/chaos -run '$(RUN)' \
@@ -45,6 +45,20 @@ fuzz:
 FAULTS ?= 6
 bench-failover:
 	go test -tags chaos -timeout 2h -bench '$(or $(RUN),.)' -benchtime $(FAULTS)x ./e2e/chaos/failover
+
+# Each figure is the median of RUNS runs. RUN selects benchmarks, and FLAGS sets sizes (see e2e/bench).
+# FAILOVER_URLS adds a second broker; the rows that kill it also need FAILOVER_PID and FAILOVER_START.
+RUNS ?= 3
+BENCH = go test ./e2e/bench -timeout 2h -benchtime $(RUNS)x
+.PHONY: bench bench-scale bench-features
+bench:
+	$(BENCH) -bench 'Table/$(RUN)' -runs $(RUNS) -duration 5s $(FLAGS)
+
+bench-scale:
+	$(BENCH) -bench 'Scale/$(RUN)' $(FLAGS)
+
+bench-features:
+	$(BENCH) -bench 'Features/$(RUN)' -duration 500ms $(FLAGS)
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }

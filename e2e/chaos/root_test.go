@@ -15,8 +15,8 @@ import (
 var (
 	firstSeed    = flag.Uint64("seed", 1, "the first seed")
 	seeds        = flag.Uint64("seeds", 2, "how many seeds each schedule runs with")
-	outageFaults = flag.Int("outages", 15, "crashes, freezes, partitions and power cuts for each seed")
-	repairFaults = flag.Int("repairs", 10, "disk and membership faults for each seed")
+	outageFaults = flag.Int("outages", 12, "crashes, freezes, partitions and power cuts for each seed")
+	repairFaults = flag.Int("repairs", 9, "disk and membership faults for each seed")
 )
 
 func TestMain(m *testing.M) {

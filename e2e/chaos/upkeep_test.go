@@ -26,6 +26,8 @@ const (
 	maxKept        = 1000
 	// A segment file's records start here.
 	segmentHeaderBytes = 4096
+	// watchPatience is long because a busy machine misses some compactions, and the next takes 64 MiB of messages.
+	watchPatience = 4 * harness.Patience
 )
 
 var upkeepFaults = []fault{
@@ -139,9 +141,9 @@ func isCompacting(n *harness.Node) bool {
 
 // watchFor is harness.WaitFor for a state that lasts only milliseconds.
 func (r *run) watchFor(what string, holds func() bool) {
-	for deadline := time.Now().Add(harness.Patience); !holds(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(watchPatience); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.t.Fatalf("after %v: still waiting for %s", harness.Patience, what)
+			r.t.Fatalf("after %v: still waiting for %s", watchPatience, what)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/warrenmq/warren/e2e/harness"
+	"github.com/warrenmq/warren/e2e/rig"
 )
 
 const (
@@ -31,16 +32,16 @@ func signal(b *testing.B, pid int, signal syscall.Signal) {
 
 func ending(how syscall.Signal) fault {
 	return func(b *testing.B, cluster broker, node int) func() {
-		signal(b, cluster.pid(node), how)
+		signal(b, cluster.Pid(node), how)
 		return func() {
-			cluster.awaitExit(node)
-			cluster.start(node)
+			cluster.AwaitExit(node)
+			cluster.Start(node)
 		}
 	}
 }
 
 func freeze(b *testing.B, cluster broker, node int) func() {
-	pid := cluster.pid(node)
+	pid := cluster.Pid(node)
 	signal(b, pid, syscall.SIGSTOP)
 	return func() { signal(b, pid, syscall.SIGCONT) }
 }
@@ -56,7 +57,7 @@ func BenchmarkLeaderKilled(b *testing.B) { measureLoss(b, ending(syscall.SIGKILL
 func BenchmarkLeaderFrozen(b *testing.B) { measureLoss(b, freeze, false) }
 
 func BenchmarkLeaderCutOff(b *testing.B) {
-	if os.Getenv(urlsVariable) != "" && os.Getenv(cutVariable) == "" {
+	if os.Getenv(rig.URLsVariable) != "" && os.Getenv(cutVariable) == "" {
 		b.Skipf("%s is not set", cutVariable)
 	}
 	measureLoss(b, cutOff, true)
@@ -64,35 +65,35 @@ func BenchmarkLeaderCutOff(b *testing.B) {
 
 // BenchmarkRollingRestart takes the worst of the three restarts of an iteration, each node's return included.
 func BenchmarkRollingRestart(b *testing.B) {
-	cluster, all := newBroker(b), samples{}
+	cluster, all := newBroker(b), rig.Samples{}
 	for b.Loop() {
-		roll := samples{}
-		for node := range size {
+		roll := rig.Samples{}
+		for node := range rig.Size {
 			s := setScene(b, cluster, node)
 			ending(syscall.SIGTERM)(b, cluster, node)()
-			cluster.awaitReady(node)
+			cluster.AwaitReady(node)
 			s.traffic.advance()
 			s.traffic.finish()
 			s.conclude(roll)
 		}
 		for unit, values := range roll {
-			all.add(unit, slices.Max(values))
+			all.Add(unit, slices.Max(values))
 		}
 	}
-	all.report(b)
+	all.Report(b)
 }
 
 // measureLoss strikes each node in turn while it leads the queue, so some faults hit the metadata's leader too.
 func measureLoss(b *testing.B, strike fault, fences bool) {
-	cluster, all := newBroker(b), samples{}
+	cluster, all := newBroker(b), rig.Samples{}
 	for round := 0; b.Loop(); round++ {
-		node := round % size
+		node := round % rig.Size
 		s := setScene(b, cluster, node)
 		s.measureLoss(strike, fences, all)
-		cluster.awaitReady(node)
+		cluster.AwaitReady(node)
 		s.conclude(all)
 	}
-	all.report(b)
+	all.Report(b)
 }
 
 // scene is a queue that one node leads, with its clients on the other two.
@@ -111,7 +112,7 @@ func setScene(b *testing.B, cluster broker, victim int) *scene {
 }
 
 // url counts nodes from the victim.
-func (s *scene) url(offset int) string { return s.cluster.url((s.victim + offset) % size) }
+func (s *scene) url(offset int) string { return s.cluster.URL((s.victim + offset) % rig.Size) }
 
 // declare relies on the client-local locator: a new queue is led by the node that it is declared through.
 func (s *scene) declare(offset int) string {
@@ -122,7 +123,7 @@ func (s *scene) declare(offset int) string {
 	return queue
 }
 
-func (s *scene) measureLoss(strike fault, fences bool, to samples) {
+func (s *scene) measureLoss(strike fault, fences bool, to rig.Samples) {
 	held, holder, heir := s.declare(1), harness.Connect(s.b, s.url(0)), harness.Connect(s.b, s.url(1))
 	heir.Put(held, "held")
 	harness.Expect(s.b, holder.Subscribe(held, nil), "held")
@@ -134,11 +135,11 @@ func (s *scene) measureLoss(strike fault, fences bool, to samples) {
 	defer restore()
 	s.traffic.advance()
 	awaitLong(s.b, "the held message", func() bool { return len(inherited) > 0 })
-	to.addTime("release", (<-inherited).Sub(struck))
+	to.AddTime("release", (<-inherited).Sub(struck))
 	if fences {
 		select {
 		case at := <-closed:
-			to.addTime("fence", at.Sub(struck))
+			to.AddTime("fence", at.Sub(struck))
 		case <-time.After(fenceWait):
 			s.b.Log("the node that was cut off did not close its client")
 		}
@@ -159,37 +160,18 @@ func whenReceived[T any](values <-chan T) chan time.Time {
 	return at
 }
 
-func (s *scene) conclude(to samples) {
+func (s *scene) conclude(to rig.Samples) {
 	for name, g := range s.traffic.gauges() {
 		_, longest := g.read()
-		to.addTime(name+"-pause", longest)
+		to.AddTime(name+"-pause", longest)
 	}
-	to.add("upsets", float64(s.traffic.upsets.Load()))
+	to.Add("upsets", float64(s.traffic.upsets.Load()))
 	client := harness.Connect(s.b, s.url(1))
 	for _, queue := range s.queues {
 		_, err := client.QueueDelete(queue, false, false, false)
 		harness.Check(s.b, err)
 	}
 	harness.Check(s.b, client.Conn.Close())
-}
-
-// samples holds one value for each fault, by unit.
-type samples map[string][]float64
-
-func (s samples) add(unit string, value float64) { s[unit] = append(s[unit], value) }
-
-func (s samples) addTime(name string, d time.Duration) {
-	s.add(name+"-ms", float64(d.Round(time.Millisecond).Milliseconds()))
-}
-
-// report gives the medians as the result, and logs every sample.
-func (s samples) report(b *testing.B) {
-	b.ReportMetric(0, "ns/op")
-	b.Log(s)
-	for unit, values := range s {
-		slices.Sort(values)
-		b.ReportMetric((values[(len(values)-1)/2]+values[len(values)/2])/2, unit)
-	}
 }
 
 func awaitLong(b *testing.B, what string, holds func() bool) {

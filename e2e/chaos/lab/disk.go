@@ -49,7 +49,7 @@ func (l *Lab) Flush(n *harness.Node) {
 // CutPower ends the nodes and discards what they had written but not synced. It leaves them down.
 func (l *Lab) CutPower(nodes ...*harness.Node) {
 	l.t.Helper()
-	// The processes stop first, as they would, and never learn that their disks have gone.
+	// The processes stop first, so that all disks go at the same moment for them.
 	for _, n := range nodes {
 		n.Freeze()
 	}
@@ -57,7 +57,9 @@ func (l *Lab) CutPower(nodes ...*harness.Node) {
 		l.shutDown(n)
 	}
 	for _, n := range nodes {
-		n.Kill()
+		// One that was slow to stop has met its dead disk and exited, which Kill would take for a failure.
+		n.Signal(unix.SIGKILL)
+		n.WaitExit()
 	}
 	for _, n := range nodes {
 		// A child that another test has just forked holds this process's open files for a moment.
