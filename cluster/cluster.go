@@ -67,6 +67,8 @@ type Config struct {
 	ScrubInterval time.Duration
 	// FS is the file layer under the replicas. nil means the operating system's.
 	FS disk.FS
+	// SyncDelay imitates a slower disk, for benchmarks.
+	SyncDelay time.Duration
 	// Abort is called when a write to the disk has failed. It must end the process at once.
 	Abort  func(error)
 	Logger *slog.Logger

@@ -104,7 +104,7 @@ func (c *Cluster) openReplicas() error {
 
 func (c *Cluster) storeOptions(id uint64) replica.Options {
 	return replica.Options{
-		FS: c.config.FS,
+		FS: c.config.FS, SyncDelay: c.config.SyncDelay,
 		// What the disk holds after a failed write is unknown, so nothing more may be promised.
 		OnFailure: func(err error) { c.config.Abort(fmt.Errorf("cannot write to the disk: %w", err)) },
 		OnDamage:  func(err error) { c.loseReplica(id, err) },

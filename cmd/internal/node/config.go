@@ -52,6 +52,7 @@ type Cluster struct {
 	ShardsPerNode        int           `default:"${shards_per_node}" help:"How many shards this node leads. The default depends on its cores."`
 	QueueLeaderLocator   string        `default:"client-local" enum:"client-local,balanced,min-masters,random" help:"Where a new queue goes unless it says otherwise: ${enum}."`
 	ScrubInterval        time.Duration `default:"24h" help:"The pause between checks of all stored data."`
+	SyncDelay            time.Duration `hidden:"" help:"Added to every sync of a shard, so that a benchmark can imitate a slower disk."`
 }
 
 // Security holds the flags for secrets and TLS.

@@ -88,7 +88,7 @@ func prepare(config Config, version string, logger *slog.Logger) (n *node, err e
 func clusterConfig(config Config, logger *slog.Logger) (c cluster.Config, err error) {
 	c = cluster.Config{
 		Name: config.Name, DataDir: config.DataDir, Zone: config.Zone, HomeShards: config.ShardsPerNode,
-		DiskFreeLimit: uint64(config.DiskFreeLimit), ScrubInterval: config.ScrubInterval, Logger: logger,
+		DiskFreeLimit: uint64(config.DiskFreeLimit), ScrubInterval: config.ScrubInterval, SyncDelay: config.SyncDelay, Logger: logger,
 		Abort: func(err error) {
 			logger.Error("stopping at once", "cause", err)
 			os.Exit(1)
