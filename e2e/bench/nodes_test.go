@@ -1,0 +1,96 @@
+package bench
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/warrenmq/warren/e2e/harness"
+	"github.com/warrenmq/warren/e2e/rig"
+)
+
+func importDefinitions(s *site, count int) round {
+	api := harness.Endpoint{HTTPAddr: *otherHTTP}
+	if warren, ours := s.Broker.(rig.Warren); ours {
+		api = warren.Nodes[0].Endpoint
+	}
+	exchange := s.exchange("direct", nil)
+	return func() int {
+		var name string
+		var queues, bindings []string
+		for range count {
+			name = harness.Name(s.b)
+			s.queues = append(s.queues, name)
+			queues = append(queues, fmt.Sprintf(`{"name":%q,"durable":true,"auto_delete":false,"arguments":{"x-queue-type":"quorum"}}`, name))
+			bindings = append(bindings, fmt.Sprintf(`{"source":%q,"destination":%q,"destination_type":"queue","routing_key":%[2]q,"arguments":{}}`, exchange, name))
+		}
+		file := fmt.Sprintf(`{"queues":[%s],"bindings":[%s]}`, strings.Join(queues, ","), strings.Join(bindings, ","))
+		status, reply, err := api.Request(http.MethodPost, "/api/definitions/%2F", strings.NewReader(file))
+		if err != nil || status >= http.StatusMultipleChoices {
+			s.b.Fatalf("import: %d %s %v", status, reply, err)
+		}
+		s.publisher.Send(exchange, name, persistent(body))
+		s.purge(name, 1)
+		return count
+	}
+}
+
+func (s *site) file(text string) string {
+	path := filepath.Join(s.b.TempDir(), "file")
+	harness.Check(s.b, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func plainWithSecret(s *site, count int) round {
+	return plain(newSite(s.b, startWarren(s.b, harness.Flags("--cluster-secret-file", s.file(rand.Text()+rand.Text())))), count)
+}
+
+func plainOverTLS(s *site, count int) round {
+	lender := httptest.NewTLSServer(nil) // It has a certificate for loopback.
+	lender.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey)
+	harness.Check(s.b, err)
+	pemFile := func(kind string, der []byte) string {
+		return s.file(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
+	}
+	addrs, trusted := map[string]string{}, x509.NewCertPool()
+	trusted.AddCert(lender.Certificate())
+	secure := newSite(s.b, startWarren(s.b, func(n *harness.Node) {
+		addrs[n.Name] = harness.FreeAddrs(s.b, 1)[0]
+		n.Flags = append(n.Flags, "--amqps-addr", addrs[n.Name], "--tls-cert-file", pemFile("CERTIFICATE", lender.Certificate().Raw), "--tls-key-file", pemFile("PRIVATE KEY", key))
+	}))
+	connect := func(node string) *harness.Client {
+		conn, err := amqp.DialTLS("amqps://guest:guest@"+addrs[node], &tls.Config{RootCAs: trusted})
+		harness.Check(s.b, err)
+		return harness.Open(s.b, conn)
+	}
+	secure.publisher, secure.consumer = connect("n1"), connect("n2")
+	harness.Check(s.b, secure.consumer.Qos(prefetch, 0, false))
+	return plain(secure, count)
+}
+
+// catchUp times a node from its launch until it holds what it missed.
+func catchUp(s *site, count int) round {
+	warren := startWarren(s.b)
+	s.once = true
+	s = newSite(s.b, warren)
+	queue := s.queue(nil)
+	warren.Nodes[2].Kill()
+	s.fill(queue, count, len(body))
+	return func() int {
+		warren.Nodes[2].Restart()
+		warren.Nodes[1].Kill() // A confirm now needs the whole log on the node that returned.
+		s.publisher.Put(queue, "last")
+		harness.Equal(s.b, "messages", s.publisher.Inspect(queue).Messages, count+1)
+		return count
+	}
+}
