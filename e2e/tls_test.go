@@ -15,6 +15,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/e2e/harness"
 )
 
@@ -83,4 +84,35 @@ func TestTLSWithClientCertificatesAndRenewal(t *testing.T) {
 	harness.Check(t, os.WriteFile(keyFile, []byte(renewed.keyPEM), 0o600))
 	harness.Check(t, login(renewed, client.pair))
 	harness.Check(t, probe(renewed))
+}
+
+func TestClientCertificatesAreOptionalAndNameAUser(t *testing.T) {
+	t.Parallel()
+	server, known, unknown := newSelfSigned(t, "server"), newSelfSigned(t, "guest"), newSelfSigned(t, "nobody")
+	addr := harness.FreeAddrs(t, 1)[0]
+	n := harness.Start(t, 1, harness.Flags("--amqps-addr", addr, "--handshake-timeout=3s", "--tls-cert-file", textFile(t, server.certPEM),
+		"--tls-key-file", textFile(t, server.keyPEM), "--tls-client-ca-file", textFile(t, known.certPEM+unknown.certPEM))).Nodes[0]
+	silent := dialRaw(t, addr)
+	external := func(shown ...tls.Certificate) (*amqp.Connection, error) {
+		return amqp.DialTLS_ExternalAuth("amqps://"+addr+"/", &tls.Config{RootCAs: server.pool, Certificates: shown})
+	}
+	_, err := external(unknown.pair)
+	harness.Refused(t, err, amqp.AccessRefused)
+	_, err = external()
+	harness.Equal(t, "EXTERNAL without a certificate", err, error(amqp.ErrSASL))
+	plain := dialRaw(t, n.AMQPAddr)
+	plain.write(handshake(&wire.ConnectionStartOk{Mechanism: "EXTERNAL", Response: "guest"}, wire.Tuning{}, "/"))
+	plain.refused(wire.AccessRefused)
+
+	byCertificate, err := external(known.pair)
+	harness.Check(t, err)
+	byPassword, err := amqp.DialTLS("amqps://guest:guest@"+addr+"/", &tls.Config{RootCAs: server.pool})
+	harness.Check(t, err)
+	clients := []*harness.Client{harness.Open(t, byCertificate), harness.Open(t, byPassword)}
+	_, _, err = n.Request(http.MethodDelete, "/api/users/guest", nil)
+	harness.Check(t, err)
+	for _, c := range clients {
+		harness.Refused(t, c.Closed(), amqp.ConnectionForced)
+	}
+	silent.dropped()
 }
