@@ -61,14 +61,15 @@ var build = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(scratch, "warren")
-	race := fmt.Sprintf("-race=%t", raceEnabled())
+	race := fmt.Sprintf("-race=%t", RaceEnabled())
 	if out, err := exec.Command("go", "build", race, "-buildvcs=false", "-o", path, module+"/cmd/warren").CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build warren: %w\n%s", err, out)
 	}
 	return path, nil
 })
 
-func raceEnabled() bool {
+// RaceEnabled reports whether the tests, and so the nodes, have the race detector.
+func RaceEnabled() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
