@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/warrenmq/warren/fsm/queue"
 )
@@ -50,6 +51,9 @@ type Consumer struct {
 
 	// Guarded by the link's mu.
 	windowBytes, drainedBytes int
+	prefetch, settled         uint64
+
+	received atomic.Uint64
 }
 
 // register adds c to the link, whose mu is held.
@@ -73,7 +77,7 @@ func (l *Link) unregister(id uint64) *Consumer {
 
 // Consume starts a consumer, choosing its id and credit. It fails with ErrNotFound or ErrInUse.
 func (l *Link) Consume(ctx context.Context, spec queue.Consume, sink Sink) (*Consumer, error) {
-	c := &Consumer{queue: spec.Queue}
+	c := &Consumer{queue: spec.Queue, prefetch: uint64(spec.Prefetch)}
 	givenUp := false
 	start := func(outcome *event) {
 		if outcome.Status != queue.OK {
@@ -140,7 +144,18 @@ func (c *Consumer) settle(s queue.Settle) {
 		defer c.link.unlockAdded()
 		s.Consumer = c.id
 		c.link.open.Settle(s)
+		if s.Kind == queue.Ack && c.atEase() {
+			c.link.patient++
+		}
+		c.settled += s.Count
 	}
+}
+
+// atEase reports whether the consumer holds so little that a late ack cannot slow it.
+func (c *Consumer) atEase() bool {
+	const fewDeliveries = 16
+	unsettled := c.received.Load() - c.settled
+	return unsettled <= fewDeliveries && (c.prefetch == 0 || unsettled <= c.prefetch/2)
 }
 
 // Drained says that deliveries of this total cost have left the node, so that more may come.
@@ -177,7 +192,10 @@ func (c *Consumer) returnCredit() {
 // Adjust changes the consumer's prefetch, and pauses or resumes it. Deliveries
 // made under the old settings have reached the sink when it returns.
 func (c *Consumer) Adjust(ctx context.Context, prefetch uint32, paused bool) error {
-	_, err := c.link.call(ctx, c.epoch, nil, func(b *queue.Batch) { b.Adjust(c.id, prefetch, paused) })
+	_, err := c.link.call(ctx, c.epoch, nil, func(b *queue.Batch) {
+		c.prefetch = uint64(prefetch)
+		b.Adjust(c.id, prefetch, paused)
+	})
 	return err
 }
 

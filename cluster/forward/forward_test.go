@@ -179,3 +179,14 @@ func TestSyncAfterAPauseOfADeletedConsumerSucceeds(t *testing.T) {
 	gone.consumer.Pause()
 	check(t, n.link.Sync(t.Context()))
 }
+
+func TestAckThatNothingFollowsIsCommitted(t *testing.T) {
+	c := startCluster(t, &shardpb.QueueConfig{Id: 1})
+	leader, second, third := c.roles(t)
+	third.consume(t, 1, true)
+	second.publish(t, &client{}, 1, []byte("only"), 1)
+	eventually(t, "the ack", func() bool {
+		shards := leader.links.Led()
+		return len(shards) == 1 && shards[0].Machine.Totals().Acked == 1
+	})
+}

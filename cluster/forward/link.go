@@ -21,6 +21,8 @@ const (
 	// maxBatchesInFlight is how many batches may be unanswered before commands
 	// are left to gather in the next one.
 	maxBatchesInFlight = 4
+	// patientIndex, as a batch's metadata index, says that it holds only acks that nothing waits for.
+	patientIndex = 0
 )
 
 // Link is one node's ordered stream of commands to one shard. Any goroutine may use it.
@@ -58,6 +60,8 @@ type epochState struct {
 	pendingBytes int
 	// flushed says that the open batch is to go as soon as it may.
 	flushed bool
+	// patient counts the commands in the open batch that nothing waits for.
+	patient int
 	// flushedAt is when it was first told so.
 	flushedAt time.Time
 
@@ -72,6 +76,7 @@ type sealedBatch struct {
 	data    []byte
 	lastSeq uint64
 	cost    int
+	patient bool
 	since   time.Time
 }
 
@@ -103,8 +108,11 @@ func (l *Link) flushLocked() {
 }
 
 func (l *Link) sendable() bool {
-	return l.sent < len(l.sealed) || l.flushed && len(l.sealed) < maxBatchesInFlight
+	return l.sent < len(l.sealed) ||
+		l.flushed && (len(l.sealed) == 0 || len(l.sealed) < maxBatchesInFlight && !l.openIsPatient())
 }
+
+func (l *Link) openIsPatient() bool { return l.patient == l.open.Count() }
 
 // lastSeq numbers the newest command.
 func (l *Link) lastSeq() uint64 { return l.sealedSeq + uint64(l.open.Count()) }
@@ -126,17 +134,21 @@ func (l *Link) unlockAdded() {
 func (l *Link) openCost() int { return max(l.open.Len(), l.open.Count()*minCommandBytes) }
 
 func (l *Link) seal() {
-	batch := sealedBatch{lastSeq: l.lastSeq(), cost: l.openCost(), since: cmp.Or(l.flushedAt, time.Now())}
+	batch := sealedBatch{lastSeq: l.lastSeq(), cost: l.openCost(), since: cmp.Or(l.flushedAt, time.Now()), patient: l.openIsPatient()}
+	metaIndex := uint64(patientIndex)
+	if !batch.patient {
+		metaIndex = l.links.config.Catalog.Index()
+	}
 	batch.data = l.open.Seal(queue.BatchHeader{
 		Node:        l.links.config.Node,
 		Epoch:       l.epoch,
 		FirstSeq:    l.sealedSeq + 1,
 		EventsAcked: l.eventsSeen,
-		MetaIndex:   l.links.config.Catalog.Index(),
+		MetaIndex:   metaIndex,
 	})
 	l.sealed = append(l.sealed, batch)
 	l.sealedSeq, l.eventsAcked, l.flushed = batch.lastSeq, l.eventsSeen, false
-	l.flushedAt = time.Time{}
+	l.flushedAt, l.patient = time.Time{}, 0
 	l.pendingBytes += batch.cost
 }
 
@@ -160,7 +172,7 @@ func (l *Link) forget(applied uint64) {
 	n := 0
 	for n < len(l.sealed) && l.sealed[n].lastSeq <= l.applied {
 		l.pendingBytes -= l.sealed[n].cost
-		if observe := l.links.onAnswered.Load(); observe != nil {
+		if observe := l.links.onAnswered.Load(); observe != nil && !l.sealed[n].patient {
 			(*observe)(time.Since(l.sealed[n].since))
 		}
 		n++

@@ -20,14 +20,17 @@ const (
 	maxEntryBytes  = 1 << 20
 	// smallBatchBytes is the size up to which a batch may pass those of other links.
 	smallBatchBytes = 16 << 10
+	// patience is how long acks that nothing waits for may wait for other commands. In an
+	// entry of their own, they would make the next publish wait for two commits.
+	patience = time.Millisecond
 	// maxWaitingBytes bounds the batches that wait for an entry; beyond it, links wait.
 	maxWaitingBytes = 16 << 20
 	// maxSyncQueues keeps queue settings within an entry, even with the longest names.
 	maxSyncQueues = 2048
 )
 
-// proposer turns whatever has arrived into log entries. It has no timer: an
-// entry is made by whoever adds to an idle proposer, or when the last one commits.
+// proposer turns whatever has arrived into log entries. An entry is made by
+// whoever adds to an idle proposer, or when the last one commits.
 // With one entry in flight, acks can pass the publishes that wait, and no entry
 // can commit after a sync that failed, taking new queues for deleted ones.
 type proposer struct {
@@ -41,7 +44,9 @@ type proposer struct {
 	busy     bool
 	batches  []waitingBatch
 	expiring []queue.LinkID
-	ticking  bool
+	// impatient ends the wait of patient batches; it is nil unless they wait.
+	impatient *time.Timer
+	ticking   bool
 
 	// The shard's queues must be in step with metadata index needed before the
 	// batches go in. They are in step with synced, and have that version, after syncs.
@@ -50,8 +55,9 @@ type proposer struct {
 }
 
 type waitingBatch struct {
-	node string
-	data []byte
+	node    string
+	data    []byte
+	patient bool
 }
 
 func newProposer(shard *Shard, catalog Catalog) *proposer {
@@ -82,7 +88,7 @@ func (p *proposer) addBatch(ctx context.Context, batch []byte, header queue.Batc
 		return err
 	}
 	p.change(func() {
-		p.batches = append(p.batches, waitingBatch{header.Node, batch})
+		p.batches = append(p.batches, waitingBatch{header.Node, batch, header.MetaIndex == patientIndex && len(batch) <= smallBatchBytes})
 		p.needed = max(p.needed, header.MetaIndex)
 	})
 	return nil
@@ -112,9 +118,15 @@ func (p *proposer) change(fn func()) {
 		return
 	}
 	p.findSyncs()
-	if len(p.syncs)+len(p.batches)+len(p.expiring) > 0 || p.ticking {
-		p.busy = true
+	switch {
+	case len(p.syncs)+len(p.expiring) > 0 || p.ticking || slices.ContainsFunc(p.batches, func(b waitingBatch) bool { return !b.patient }):
+		if p.impatient != nil {
+			p.impatient.Stop()
+		}
+		p.busy, p.impatient = true, nil
 		p.proposals <- p.shard.group.Propose(p.takeEntry())
+	case len(p.batches) > 0 && p.impatient == nil:
+		p.impatient = time.AfterFunc(patience, p.tick)
 	}
 }
 

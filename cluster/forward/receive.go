@@ -56,6 +56,7 @@ func (l *Link) consumer(id uint64) *Consumer {
 // deliverArrived gives each consumer its deliveries in one call.
 func (l *Link) deliverArrived() {
 	for _, c := range l.touched {
+		c.received.Add(uint64(len(c.arrived)))
 		c.sink.Deliver(c.arrived)
 		clear(c.arrived)
 		c.arrived = c.arrived[:0]
