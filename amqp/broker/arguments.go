@@ -62,7 +62,7 @@ func choiceRule(choices ...string) rule {
 var (
 	countRule   = integerRule("an integer of 0 or more", 0, math.MaxInt64)
 	sizeRule    = integerRule("an integer of 1 or more", 1, math.MaxInt32)
-	locatorRule = choiceRule("client-local", "balanced", "min-masters", "random")
+	locatorRule = choiceRule("client-local", "balanced", "min-masters", "least-leaders", "random")
 	flagRule    = rule{"a boolean", func(v *metapb.Value) bool {
 		_, ok := v.GetKind().(*metapb.Value_Flag)
 		return ok

@@ -25,11 +25,14 @@ func (ch *channel) setPrefetch(m *wire.BasicQos) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sendLocked(ch.id, &wire.BasicQosOk{})
-	if m.Global {
-		ch.globalPrefetch = m.PrefetchCount
+	global := m.PrefetchCount
+	if !m.Global {
+		// As in RabbitMQ, this also lifts a global limit.
+		ch.prefetch, global = m.PrefetchCount, 0
+	}
+	if global != ch.globalPrefetch {
+		ch.globalPrefetch = global
 		ch.share()
-	} else {
-		ch.prefetch = m.PrefetchCount
 	}
 	return nil
 }

@@ -15,12 +15,12 @@ const (
 	Random      Locator = "random"
 )
 
-// ParseLocator reads a locator's name. "min-masters" is the older name of Balanced.
+// ParseLocator reads a locator's name. "min-masters" and "least-leaders" are older names of Balanced.
 func ParseLocator(name string) (Locator, bool) {
 	switch locator := Locator(name); locator {
 	case ClientLocal, Balanced, Random:
 		return locator, true
-	case "min-masters":
+	case "min-masters", "least-leaders":
 		return Balanced, true
 	default:
 		return "", false

@@ -70,6 +70,18 @@ func TestGlobalPrefetch(t *testing.T) {
 	})
 }
 
+func TestPerConsumerPrefetchLiftsTheGlobalOne(t *testing.T) {
+	scene.BothOnWarren(t, scene.Classic, func(t *testing.T, s *scene.Scene) {
+		queue := s.Queue(nil)
+		s.Publisher.Put(queue, "a", "b", "c")
+		harness.Check(t, s.Consumer.Qos(1, 0, true))
+		deliveries := s.Consumer.Subscribe(queue, nil)
+		harness.Expect(t, deliveries, "a")
+		harness.Check(t, s.Consumer.Qos(0, 0, false))
+		harness.Expect(t, deliveries, "b", "c")
+	})
+}
+
 func pending(deliveries <-chan amqp.Delivery) bool {
 	select {
 	case <-deliveries:
@@ -251,6 +263,30 @@ func TestSingleActiveConsumer(t *testing.T) {
 		harness.Expect(t, next, "b", "c")
 		harness.Check(t, s.Declarer.Close())
 		harness.Expect(t, last, "b", "c")
+	})
+}
+
+func TestTheStandbyOfHighestPriorityIsNext(t *testing.T) {
+	scene.Both(t, func(t *testing.T, s *scene.Scene) {
+		queue := s.Queue(amqp.Table{"x-single-active-consumer": true})
+		s.Consumer.Subscribe(queue, amqp.Table{"x-priority": 5})
+		s.Another().Subscribe(queue, amqp.Table{"x-priority": 1})
+		next := s.Declarer.Subscribe(queue, amqp.Table{"x-priority": 3})
+		harness.Check(t, s.Consumer.Close())
+		s.Publisher.Put(queue, "a")
+		harness.Expect(t, next, "a")
+	})
+}
+
+func TestExclusiveSingleActiveConsumerMayHaveAStandby(t *testing.T) {
+	scene.BothOnWarren(t, scene.Quorum, func(t *testing.T, s *scene.Scene) {
+		queue := s.Queue(amqp.Table{"x-single-active-consumer": true})
+		harness.Check(t, scene.Err(s.Consumer.Consume(queue, "active", false, true, false, false, nil)))
+		standby, err := s.Declarer.Consume(queue, "standby", false, true, false, false, nil)
+		harness.Check(t, err)
+		s.Publisher.Put(queue, "a")
+		harness.Check(t, s.Consumer.Close())
+		harness.Expect(t, standby, "a")
 	})
 }
 

@@ -97,6 +97,7 @@ func TestStorageAndPlacementArguments(t *testing.T) {
 		"default mode":   {scene.Classic, amqp.Table{"x-queue-mode": "default"}},
 		"version":        {scene.Classic, amqp.Table{"x-queue-version": 2}},
 		"master locator": {scene.Classic, amqp.Table{"x-queue-master-locator": "min-masters"}},
+		"least leaders":  {scene.Quorum, amqp.Table{"x-queue-leader-locator": "least-leaders"}},
 		"leader locator": {scene.Quorum, amqp.Table{"x-queue-leader-locator": "balanced"}},
 		"group size":     {scene.Quorum, amqp.Table{"x-quorum-initial-group-size": 5}},
 		"unknown":        {scene.Quorum, amqp.Table{"x-max-lenght": 1}}, //nolint:misspell // A user's slip.

@@ -168,6 +168,12 @@ func TestAlternateExchange(t *testing.T) {
 	})
 }
 
+func TestAnEmptyAlternateIsNotTheDefaultExchange(t *testing.T) {
+	scene.Only(t, scene.Classic, func(_ *testing.T, s *scene.Scene) {
+		s.Returned(s.Exchange("direct", amqp.Table{"alternate-exchange": ""}), s.Queue(nil), harness.Text("a"))
+	})
+}
+
 func TestInternalExchange(t *testing.T) {
 	scene.Both(t, func(_ *testing.T, s *scene.Scene) {
 		public, internal := s.Exchange("fanout", nil), s.ExchangeName()

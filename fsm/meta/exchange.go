@@ -142,12 +142,13 @@ func (e *exchange) inForce() InForce {
 }
 
 // alternate returns nil if the exchange names none, or one that does not exist.
+// As in RabbitMQ, an empty name means none rather than the default exchange.
 func (e *exchange) alternate() *exchange {
 	name := e.record.Arguments.Get(AlternateArgument)
 	if name == nil {
 		name = e.inForce().Get(AlternateArgument)
 	}
-	if name == nil {
+	if len(name.GetText()) == 0 {
 		return nil
 	}
 	return e.vhost.exchanges[string(name.GetText())]

@@ -42,6 +42,8 @@ type consumer struct {
 
 func (s *shard) consume(l *link, seq uint64, c Consume) {
 	q := s.queues[c.Queue]
+	// A single active consumer has the queue to itself already, and is meant to have standbys.
+	c.Exclusive = c.Exclusive && q != nil && !q.singleActive
 	switch {
 	case q == nil:
 		s.answer(l, seq, Event{Status: NotFound})
@@ -74,11 +76,7 @@ func (s *shard) addConsumer(l *link, q *queue, state consumerState) *consumer {
 }
 
 func (c *consumer) rank() {
-	r := rank{int64(bit(c.role != subscriber)), 0, c.since}
-	if c.queue.quorum {
-		r.second = ^c.priority
-	}
-	c.queue.consumers.set(c, &c.place, r)
+	c.queue.consumers.set(c, &c.place, rank{int64(bit(c.role != subscriber)), ^c.priority, c.since})
 }
 
 func (s *shard) countConsumers(q *queue, change int64) {
@@ -164,14 +162,14 @@ func (s *shard) reconsider(c *consumer) {
 	s.serve(c.queue)
 }
 
-// elect chooses the single active consumer. One that is outranked gets nothing
-// more, and gives way once it has settled what it has.
+// elect chooses the single active consumer. In a quorum queue, one that is outranked
+// gets nothing more, and gives way once it has settled what it has.
 func (s *shard) elect(q *queue) {
 	if !q.singleActive || q.counts.Consumers == 0 {
 		return
 	}
 	old := q.active
-	if old == nil || old.unacked == nil {
+	if old == nil || q.quorum && old.unacked == nil {
 		q.active = q.consumers[0].item
 	}
 	if old != nil {
@@ -184,7 +182,7 @@ func (c *consumer) canTake() bool {
 	q := c.queue
 	return c.role == subscriber && !c.paused && c.credit > 0 &&
 		(c.prefetch == 0 || c.unacked.len() < int(c.prefetch)) &&
-		(!q.singleActive || q.active == c && q.consumers[0].item == c)
+		(!q.singleActive || q.active == c && (!q.quorum || q.consumers[0].item == c))
 }
 
 // refresh keeps a consumer in a ring exactly while it can take a message.

@@ -80,13 +80,15 @@ func TestExclusiveConsumer(t *testing.T) {
 	n.want("ok in-use ok ok in-use ok ok not-found")
 }
 
-func TestSingleActiveConsumerInOrderOfArrival(t *testing.T) {
+func TestStandbysTakeOverByPriorityThenArrival(t *testing.T) {
 	r, n := start(t, &config{SingleActiveConsumer: true})
 	n.consume(Consume{Consumer: 1, Prefetch: 1})
-	n.consume(Consume{Consumer: 2, Prefetch: 2})
+	n.consume(Consume{Consumer: 4})
+	n.want("ok ok")
+	n.consume(Consume{Consumer: 2, Priority: 9, Prefetch: 2})
 	n.consume(Consume{Consumer: 3, Priority: 9})
 	n.publish("a b c")
-	n.want("ok ok ok 1:a")
+	n.want("ok ok 1:a")
 	n.Release(1)
 	n.want("2:a* 2:b ok")
 	equal(t, "active", r.stats(1).Active, ConsumerID{n.LinkID, 2})
