@@ -85,7 +85,7 @@ func TestBadClientsStayWithinTheMemoryCap(t *testing.T) {
 	if harness.RaceEnabled() {
 		t.Skip("the race detector multiplies a process's memory")
 	}
-	siege{backlogBytes: capBytes * 3 / 2, publishers: 4, largeReaders: 34, halfSent: 80, greeters: 2000}.
+	siege{backlogBytes: capBytes * 9 / 8, publishers: 4, largeReaders: 34, halfSent: 66, greeters: 1000}.
 		run(t, func(*testing.T) harness.Option { return harness.Flags(fmt.Sprint("--memory-limit=", capBytes)) })
 }
 

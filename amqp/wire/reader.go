@@ -130,7 +130,12 @@ func (r *Reader) fill(n int) error {
 
 // tryRead reads without blocking, so the large buffer is never held in a wait.
 func (r *Reader) tryRead(fd uintptr) (done bool) {
-	r.grow()
+	if r.bytesRead.Load() < maxFittedBytes && r.need <= maxFittedBytes {
+		// Thousands of new clients may be between a read and their next wait at once.
+		r.fit(r.need)
+	} else {
+		r.grow()
+	}
 	n, err := syscall.Read(int(fd), r.buf[r.end:])
 	switch {
 	case err == syscall.EAGAIN:

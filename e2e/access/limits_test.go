@@ -78,25 +78,26 @@ func TestClientsCannotTakeTheLastDescriptors(t *testing.T) {
 	bystander := harness.Connect(t, node.URL())
 	bystander.DeclareQueue("q", nil)
 
-	t.Run("flood", func(t *testing.T) {
-		var sockets []net.Conn
-		for range descriptors {
-			sockets = append(sockets, dial(t, node.AMQPAddr))
-		}
-		awaitLog(t, node, "lack of file descriptors")
-		harness.Check(t, node.Ready())
-		for range descriptors {
-			dial(t, node.HTTPAddr)
-		}
-		// These take several new segments.
-		body := strings.Repeat("x", 12<<20)
-		bystander.Put("q", body, body, body)
-		bystander.Drain("q", body, body, body)
+	var sockets []net.Conn
+	for range descriptors {
+		sockets = append(sockets, dial(t, node.AMQPAddr))
+	}
+	awaitLog(t, node, "lack of file descriptors")
+	harness.Check(t, node.Ready())
+	for range descriptors {
+		sockets = append(sockets, dial(t, node.HTTPAddr))
+	}
+	// These take several new segments.
+	body := strings.Repeat("x", 12<<20)
+	bystander.Put("q", body, body, body)
+	bystander.Drain("q", body, body, body)
 
-		told, err := io.ReadAll(sockets[descriptors*65/100])
-		harness.Check(t, err)
-		harness.Contains(t, string(told), "node connection limit (130)")
-	})
+	told, err := io.ReadAll(sockets[descriptors*65/100])
+	harness.Check(t, err)
+	harness.Contains(t, string(told), "node connection limit (130)")
+	for _, socket := range sockets {
+		socket.Close()
+	}
 	harness.Eventually(t, func() error { return tryLogin(node.URL()) })
 	node.WaitReady()
 }
