@@ -10,6 +10,9 @@ const (
 	metadataEntryBytes = 256
 	// logPerSnapshotByte keeps snapshots to a third of all that a shard writes.
 	logPerSnapshotByte = 2
+	// logPerBacklogByte replaces it for a backlog, whose messages take a few bytes of a
+	// snapshot each and must all be walked. The log still grows no larger than the backlog.
+	logPerBacklogByte = 32
 	// drainSteps is the fraction of a large backlog whose consumption frees disk.
 	drainSteps = 8
 )
@@ -44,7 +47,8 @@ func (s *Store) SnapshotDue(liveBytes int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.peak = max(c.peak, liveBytes)
-	grown := usage.Bytes >= logPerSnapshotByte*newest.Size && (usage.Bytes >= usage.Worthwhile || usage.Entries >= shardSnapshotEntries)
+	paidFor := max(logPerSnapshotByte*newest.Size, min(logPerBacklogByte*newest.Size, liveBytes))
+	grown := usage.Bytes >= paidFor && (usage.Bytes >= usage.Worthwhile || usage.Entries >= shardSnapshotEntries)
 	drop := c.peak - liveBytes
 	drained := drop > 0 && drop >= c.peak/2 || drop >= max(c.peak/drainSteps, usage.Worthwhile, logPerSnapshotByte*newest.Size)
 	// After a restart or an import nothing says how much of the old files is live.

@@ -248,3 +248,27 @@ func TestColdReadsAndOpenReadLittle(t *testing.T) {
 		}
 	})
 }
+
+func TestABacklogIsNotWalkedForEveryFewSegments(t *testing.T) {
+	s := create(t, testDir, Shard, testOptions(disk.NewFake()))
+	var last uint64
+	grow := func(bytes int64) {
+		for bytes > 0 {
+			last++
+			check(s.Log().StoreLog(&raft.Log{Index: last, Term: 1, Data: make([]byte, testSegmentBytes/8)}))
+			bytes -= testSegmentBytes / 8
+		}
+	}
+	const live = 32 * testSegmentBytes
+	grow(live)
+	sink := must(s.Snapshots().Create(1, last, 1, raft.Configuration{}, 0, nil))
+	s.Keep(sink, nil)
+	must(sink.Write(make([]byte, live/16)))
+	check(sink.Close())
+	if grow(live / 2); s.SnapshotDue(live) {
+		t.Error("a snapshot is due while the log is much smaller than the backlog")
+	}
+	if grow(live / 2); !s.SnapshotDue(live) {
+		t.Error("no snapshot is due although the log is as large as the backlog")
+	}
+}
