@@ -55,7 +55,7 @@ bench:
 	$(BENCH) -bench 'Table/$(RUN)' -runs $(RUNS) -duration 5s $(FLAGS)
 
 bench-scale:
-	$(BENCH) -bench 'Scale/$(RUN)' $(FLAGS)
+	$(BENCH) -bench 'Scale/$(RUN)' -duration 3s -idle 3s $(FLAGS)
 
 bench-features:
 	$(BENCH) -bench 'Features/$(RUN)' -duration 500ms $(FLAGS)

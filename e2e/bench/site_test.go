@@ -18,8 +18,9 @@ import (
 
 const (
 	prefetch = 1000
-	// builders is how many connections set up a large topology.
-	builders = 64
+	// builders is the most connections that set up a large topology.
+	builders        = 256
+	stepsPerBuilder = 64
 )
 
 var body = make([]byte, 200)
@@ -99,7 +100,7 @@ func (s *site) parallel(workers int, work func(worker int) error) {
 
 // spread shares numbered steps among connections to all the nodes.
 func (s *site) spread(steps int, step func(ch *amqp.Channel, i int) error) {
-	workers := min(builders, 1+steps/builders)
+	workers := min(builders, 1+steps/stepsPerBuilder)
 	s.parallel(workers, func(worker int) error {
 		conn, err := amqp.Dial(s.URL(worker % rig.Size))
 		if err != nil {

@@ -40,6 +40,7 @@ func (e Endpoint) Request(method, path string, body io.Reader) (int, []byte, err
 		return 0, nil, err
 	}
 	request.SetBasicAuth(e.user(), e.user())
+	request.Header.Set("Content-Type", "application/json")
 	response, err := httpClient.Do(request)
 	if err != nil {
 		return 0, nil, err
