@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -18,28 +19,47 @@ import (
 	"github.com/warrenmq/warren/e2e/rig"
 )
 
-func importDefinitions(s *site, count int) round {
+// define imports definitions of one kind, which is far quicker than declaring each.
+func (s *site) define(kind string, definitions []string) {
+	const perRequest = 25_000
 	api := harness.Endpoint{HTTPAddr: *otherHTTP}
 	if warren, ours := s.Broker.(rig.Warren); ours {
 		api = warren.Nodes[0].Endpoint
 	}
-	exchange := s.exchange("direct", nil)
-	return func() int {
-		var name string
-		var queues, bindings []string
-		for range count {
-			name = harness.Name(s.b)
-			s.queues = append(s.queues, name)
-			queues = append(queues, fmt.Sprintf(`{"name":%q,"durable":true,"auto_delete":false,"arguments":{"x-queue-type":"quorum"}}`, name))
-			bindings = append(bindings, fmt.Sprintf(`{"source":%q,"destination":%q,"destination_type":"queue","routing_key":%[2]q,"arguments":{}}`, exchange, name))
-		}
-		file := fmt.Sprintf(`{"queues":[%s],"bindings":[%s]}`, strings.Join(queues, ","), strings.Join(bindings, ","))
+	for part := range slices.Chunk(definitions, perRequest) {
+		file := fmt.Sprintf(`{%q:[%s]}`, kind, strings.Join(part, ","))
 		status, reply, err := api.Request(http.MethodPost, "/api/definitions/%2F", strings.NewReader(file))
 		if err != nil || status >= http.StatusMultipleChoices {
 			s.b.Fatalf("import: %d %s %v", status, reply, err)
 		}
-		s.publisher.Send(exchange, name, persistent(body))
-		s.purge(name, 1)
+	}
+}
+
+func (s *site) defineQueues(count int) []string {
+	var definitions []string
+	for range count {
+		name := harness.Name(s.b)
+		s.queues = append(s.queues, name)
+		definitions = append(definitions, fmt.Sprintf(`{"name":%q,"durable":true,"auto_delete":false,"arguments":{"x-queue-type":"quorum"}}`, name))
+	}
+	s.define("queues", definitions)
+	return s.queues[len(s.queues)-count:]
+}
+
+func bindingDefinition(queue, exchange, key string) string {
+	return fmt.Sprintf(`{"source":%q,"destination":%q,"destination_type":"queue","routing_key":%q,"arguments":{}}`, exchange, queue, key)
+}
+
+func importDefinitions(s *site, count int) round {
+	exchange := s.exchange("direct", nil)
+	return func() int {
+		queues, bindings := s.defineQueues(count), []string{}
+		for _, queue := range queues {
+			bindings = append(bindings, bindingDefinition(queue, exchange, queue))
+		}
+		s.define("bindings", bindings)
+		s.publisher.Send(exchange, queues[count-1], persistent(body))
+		s.purge(queues[count-1], 1)
 		return count
 	}
 }

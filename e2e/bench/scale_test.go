@@ -58,8 +58,10 @@ func scaleQueues(s *site, w rig.Warren, count int, to rig.Samples) {
 			client.Put(queue, "before")
 			began := time.Now()
 			w.Nodes[node].Kill()
+			exited := time.Now() // The kernel frees a process's memory before it closes its sockets.
 			client.Put(queue, "after")
 			to.AddTime(name, time.Since(began))
+			to.AddTime(name+"-from-exit", time.Since(exited))
 			client.Drain(queue, "before", "after")
 			w.StartAll()
 		}
@@ -67,10 +69,10 @@ func scaleQueues(s *site, w rig.Warren, count int, to rig.Samples) {
 	failOver("empty-failover")
 
 	recordMemory, began := watchMemory(s.b, w.Nodes), time.Now()
-	names := s.manyQueues(count)
-	to.Add("declares/s", float64(count)/time.Since(began).Seconds())
+	names := s.defineQueues(count)
+	to.Add("imported/s", float64(count)/time.Since(began).Seconds())
 	client := harness.Connect(s.b, s.URL(0))
-	for _, name := range names[max(0, count-builders):] { // The last of each builder, so each shard has them all.
+	for _, name := range names[max(0, count-100):] { // They are spread by chance, so each shard is made to catch up.
 		client.Put(name, "there")
 		client.Drain(name, "there")
 	}
@@ -142,10 +144,11 @@ func scaleBindings(s *site, _ rig.Warren, count int, to rig.Samples) {
 	queue, exchange, bound := s.queue(nil), s.exchange("topic", nil), 0
 	pattern := func(i int) string { return fmt.Sprintf("region%d.device%d.%c", i%few, i, "*#"[i%2]) }
 	measure := func(name string, bindings int) {
-		s.spread(bindings-bound, func(ch *amqp.Channel, i int) error {
-			return ch.QueueBind(queue, pattern(bound+i), exchange, false, nil)
-		})
-		bound = bindings
+		var definitions []string
+		for ; bound < bindings; bound++ {
+			definitions = append(definitions, bindingDefinition(queue, exchange, pattern(bound)))
+		}
+		s.define("bindings", definitions)
 		to.Add(name+"-routes/s", rate(func() int {
 			// No two keys are alike, so a cache of routes cannot help.
 			s.publish(exchange, batch, func(int, *amqp.Publishing) string {

@@ -19,7 +19,7 @@ import (
 const (
 	prefetch = 1000
 	// builders is the most connections that set up a large topology.
-	builders        = 256
+	builders        = 64
 	stepsPerBuilder = 64
 )
 
