@@ -49,6 +49,7 @@ bench-failover:
 # Each figure is the median of RUNS runs. RUN selects benchmarks, and FLAGS sets sizes (see e2e/bench).
 # FAILOVER_URLS adds a second broker; the rows that kill it also need FAILOVER_PID and FAILOVER_START.
 RUNS ?= 3
+bench-scale bench-features: RUNS = 1
 BENCH = go test ./e2e/bench -timeout 2h -benchtime $(RUNS)x
 .PHONY: bench bench-scale bench-features
 bench:
