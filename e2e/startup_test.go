@@ -40,7 +40,10 @@ func TestWrongDataFolderIsRefusedAndUntouched(t *testing.T) {
 	n.Stop()
 	before := checksums(t, n.DataDir)
 	refusedInOneLine(t, append(n.Args(), "--name", "impostor"), n.DataDir, `belongs to node "n1"`)
-	refusedInOneLine(t, append(n.Args(), "--peers", other.GossipAddr), n.DataDir, "belongs to cluster")
+	// The stranger is logged as soon as it is met, so the refusal is not the only line.
+	stranger := harness.Spawn(t, harness.Command(t, append(n.Args(), "--peers", other.GossipAddr)...))
+	harness.Equal(t, "exit code", stranger.Wait(), 1)
+	harness.Contains(t, stranger.Output(), "warren: the data folder "+n.DataDir+" belongs to cluster")
 	harness.Equal(t, "the folder's files", checksums(t, n.DataDir), before)
 	harness.Check(t, other.Ready())
 }
