@@ -16,8 +16,9 @@ import (
 const (
 	// hopelessGrace keeps a node up after it has found every copy lost, so that the others can find the same.
 	hopelessGrace = time.Second
-	// firstScrubAfter lets a node that restarts more often than it scrubs check its files too.
-	firstScrubAfter = 10 * time.Minute
+	// firstScrubAfter is short because whatever stopped a node may have harmed its files,
+	// and may strike the other copies next.
+	firstScrubAfter = time.Second
 )
 
 // loss is a replica whose files are damaged, missing or outdated. It neither serves nor votes.

@@ -27,7 +27,7 @@ func membersSeenBy(n *harness.Node) (members []member, err error) {
 }
 
 // waitUntilEven waits for a number of running nodes that each lead a shard, with replicas and leaders within one of even.
-func waitUntilEven(t *testing.T, n *harness.Node, nodes int) {
+func waitUntilEven(t testing.TB, n *harness.Node, nodes int) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		members, err := membersSeenBy(n)

@@ -15,7 +15,7 @@ import (
 const rottingBody = "this message is going to rot"
 
 // flipText flips a bit wherever a node has stored a text, and returns one of the files.
-func flipText(t *testing.T, n *harness.Node, text string) (damaged string) {
+func flipText(t testing.TB, n *harness.Node, text string) (damaged string) {
 	t.Helper()
 	harness.Eventually(t, func() error {
 		err := filepath.WalkDir(n.DataDir, func(path string, entry fs.DirEntry, err error) error {
@@ -240,29 +240,60 @@ func TestRecoverWithMetadataOlderThanTheShards(t *testing.T) {
 	client.Drain(kept, "kept")
 }
 
-// BenchmarkRebuild times a wiped node from its launch until it is a full replica of 100 MB of messages.
+// BenchmarkRebuild times a damaged node from its launch until it is a full replica of 100 MB of messages.
 func BenchmarkRebuild(b *testing.B) {
-	const messages, messageBytes, window = 100_000, 1000, 1000
-	body := func(i int) string { return fmt.Sprintf("%0*d", messageBytes, i) }
-	c, queue := harness.Start(b, 3), harness.Name(b)
-	publisher := harness.Connect(b, c.Nodes[0].URL())
+	b.Run("wiped", func(b *testing.B) { rebuildInTurn(b, 100_000, func(n *harness.Node, _ string) { n.Wipe() }) })
+	b.Run("flipped", func(b *testing.B) {
+		rebuildInTurn(b, 100_000, func(n *harness.Node, body string) { flipText(b, n, body) })
+	})
+}
+
+// Nothing reads an old message at a start, so only the scrub can find its damage.
+func TestRotBelowTheSnapshotIsFoundAfterAStart(t *testing.T) {
+	t.Parallel()
+	c, queue := harness.Start(t, 3), harness.Name(t)
+	fillNumbered(t, c, queue, 40_000)
+	n := c.Nodes[1]
+	harness.WaitFor(t, "a snapshot", func() bool {
+		snapshots, err := filepath.Glob(filepath.Join(n.DataDir, "shard-*", "snapshot-*"))
+		return err == nil && len(snapshots) > 0
+	})
+	n.Stop()
+	flipText(t, n, numberedBody(2000))
+	n.Restart()
+	harness.WaitFor(t, "a rebuild", func() bool { return strings.Contains(n.Log(), "rebuilding a replica") })
+}
+
+func numberedBody(i int) string { return fmt.Sprintf("%01000d", i) }
+
+func fillNumbered(t testing.TB, c *harness.Cluster, queue string, messages int) {
+	const window = 1000
+	publisher := harness.Connect(t, c.Nodes[0].URL())
 	publisher.DeclareQueue(queue, nil)
 	for i := 1; i <= messages; i++ {
-		if confirmation := publisher.Begin("", queue, harness.Text(body(i))); i%window == 0 {
-			harness.Equal(b, "confirmed", publisher.Confirmed(confirmation), true)
+		if confirmation := publisher.Begin("", queue, harness.Text(numberedBody(i))); i%window == 0 {
+			harness.Equal(t, "confirmed", publisher.Confirmed(confirmation), true)
 		}
 	}
+}
+
+func rebuildInTurn(b *testing.B, messages int, damage func(n *harness.Node, body string)) {
+	c, queue := harness.Start(b, 3), harness.Name(b)
+	fillNumbered(b, c, queue, messages)
 	for i := 0; b.Loop(); i++ {
 		n := c.Nodes[i%len(c.Nodes)]
 		b.StopTimer()
 		n.Kill()
-		n.Wipe()
+		damage(n, numberedBody(messages/2))
+		rebuilds := strings.Count(n.Log(), "rebuilding a replica")
 		b.StartTimer()
 		n.Restart()
+		harness.WaitFor(b, "a rebuild", func() bool { return strings.Count(n.Log(), "rebuilding a replica") > rebuilds })
+		waitUntilEven(b, n, len(c.Nodes))
 	}
 	deliveries, err := harness.Connect(b, c.Nodes[0].URL()).Consume(queue, "", true, false, false, false, nil)
 	harness.Check(b, err)
 	for i := 1; i <= messages; i++ {
-		harness.Expect(b, deliveries, body(i))
+		harness.Expect(b, deliveries, numberedBody(i))
 	}
 }
