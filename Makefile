@@ -51,7 +51,7 @@ bench-failover:
 RUNS ?= 3
 bench-scale bench-features: RUNS = 1
 BENCH = go test ./e2e/bench -timeout 2h -benchtime $(RUNS)x
-.PHONY: bench bench-scale bench-features
+.PHONY: bench bench-scale bench-features bench-endurance
 bench:
 	$(BENCH) -bench 'Table/$(RUN)' -runs $(RUNS) -duration 5s $(FLAGS)
 
@@ -60,6 +60,9 @@ bench-scale:
 
 bench-features:
 	$(BENCH) -bench 'Features/$(RUN)' -duration 500ms $(FLAGS)
+
+bench-endurance:
+	go test ./e2e/bench -timeout 2h -benchtime 1x -bench 'Endurance/$(RUN)' $(FLAGS)
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
