@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"errors"
+	"runtime"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -132,6 +133,7 @@ func (l *Link) awaitBatch(ctx context.Context, epoch uint64) ([]byte, error) {
 		}
 		select {
 		case <-l.wake:
+			runtime.Gosched() // Other connections with input add their commands first.
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

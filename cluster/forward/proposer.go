@@ -2,6 +2,7 @@ package forward
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +17,7 @@ import (
 const (
 	// fullEntryBytes is the size at which an entry takes only small batches, and
 	// maxEntryBytes that at which it takes none.
-	fullEntryBytes = 384 << 10
+	fullEntryBytes = 640 << 10
 	maxEntryBytes  = 1 << 20
 	// smallBatchBytes is the size up to which a batch may pass those of other links.
 	smallBatchBytes = 16 << 10
@@ -76,6 +77,7 @@ func (p *proposer) run(ctx context.Context) error {
 			if _, _, err := proposal.Wait(ctx); err != nil {
 				return err
 			}
+			runtime.Gosched() // Batches that are about to arrive make it into the next entry.
 			p.change(func() { p.busy = false })
 		case <-ctx.Done():
 			return ctx.Err()

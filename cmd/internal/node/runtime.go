@@ -6,17 +6,17 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
+// A node holds little and passes a lot through, so at the default pace it would collect
+// all the time. Its heap may instead grow by what it allocates in collectionInterval.
 const (
-	// minHeadroomBytes is the least that the heap may grow between collections. A node
-	// holds little and passes a lot through, so it would otherwise collect all the time.
-	minHeadroomBytes = 32 << 20
-	// minProcs leaves processors for the rest while some wait in fsync, which the
-	// scheduler is slow to notice.
-	minProcs = 4
+	collectionInterval = 80 * time.Millisecond
+	minHeadroomBytes   = 32 << 20
+	maxHeadroomBytes   = 128 << 20
 )
 
 // tuneRuntime fits the Go runtime to a broker, where its own variables do not say otherwise.
@@ -28,20 +28,25 @@ func tuneRuntime(config Config, logger *slog.Logger) {
 	if _, err := memlimit.Set(memlimit.WithProvider(provider), memlimit.WithRatio(runtimeMemoryShare)); err != nil {
 		logger.Warn("running without a memory limit", "cause", err)
 	}
-	if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
-		runtime.GOMAXPROCS(minProcs)
-	}
 	if os.Getenv("GOGC") == "" {
-		keepHeadroom(struct{}{})
+		keepHeadroom(cycle{})
 	}
 }
 
+// cycle is the time from one collection to the next.
+type cycle struct {
+	began         time.Time
+	headroomBytes float64
+}
+
 // keepHeadroom sets the collector's pace, and runs again after the next collection.
-func keepHeadroom(struct{}) {
+func keepHeadroom(last cycle) {
 	// The runtime scales its own 4 MiB minimum heap by the same percentage.
 	const runtimeMinHeapBytes, defaultPercent = 4 << 20, 100
+	wanted := last.headroomBytes * collectionInterval.Seconds() / time.Since(last.began).Seconds()
+	next := cycle{time.Now(), min(max(wanted, minHeadroomBytes), maxHeadroomBytes)}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(max(defaultPercent, defaultPercent*minHeadroomBytes/max(live[0].Value.Uint64(), runtimeMinHeapBytes))))
-	runtime.AddCleanup(new(*byte), keepHeadroom, struct{}{})
+	debug.SetGCPercent(int(defaultPercent * max(1, next.headroomBytes/float64(max(live[0].Value.Uint64(), runtimeMinHeapBytes)))))
+	runtime.AddCleanup(new(*byte), keepHeadroom, next)
 }
