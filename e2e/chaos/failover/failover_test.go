@@ -120,6 +120,12 @@ func (s *scene) declare(offset int) string {
 	client.DeclareQueue(queue, quorum)
 	harness.Check(s.b, client.Conn.Close())
 	s.queues = append(s.queues, queue)
+	// RabbitMQ's other nodes learn of a queue some time after declare-ok.
+	for node := range rig.Size {
+		other := harness.Connect(s.b, s.url(node))
+		harness.WaitFor(s.b, "every node to know the queue", func() bool { return other.HasQueue(queue) })
+		harness.Check(s.b, other.Conn.Close())
+	}
 	return queue
 }
 
