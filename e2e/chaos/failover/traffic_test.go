@@ -17,8 +17,10 @@ import (
 const (
 	publishInterval = time.Millisecond
 	declareInterval = 20 * time.Millisecond
-	window          = 1000
-	bodyBytes       = 1000
+	// declareTimeout is for RabbitMQ, which may never answer a declare that it sent to a frozen node.
+	declareTimeout = 10 * time.Second
+	window         = 1000
+	bodyBytes      = 1000
 )
 
 var quorum = amqp.Table{"x-queue-type": "quorum"}
@@ -121,7 +123,16 @@ func (t *traffic) declare(ctx context.Context, conn *amqp.Connection, name strin
 		if err != nil {
 			return
 		}
-		if ch.ExchangeDeclare(name, "direct", true, false, false, false, nil) != nil || ch.ExchangeDelete(name, false, false) != nil {
+		succeeded := make(chan bool, 1)
+		go func() {
+			succeeded <- ch.ExchangeDeclare(name, "direct", true, false, false, false, nil) == nil && ch.ExchangeDelete(name, false, false) == nil
+		}()
+		ok := false
+		select {
+		case ok = <-succeeded:
+		case <-time.After(declareTimeout):
+		}
+		if !ok {
 			t.upsets.Add(1)
 			continue
 		}
