@@ -153,7 +153,13 @@ func (t *traffic) advance() {
 	}
 	await("confirms", &t.confirms, window+window/10)
 	await("deliveries", &t.deliveries, window/10)
-	await("declares", &t.declares, 2)
+	// A broker may fail every declare for as long as the fault lasts. That shows as upsets.
+	declared, _ := t.declares.read()
+	upsets := t.upsets.Load()
+	awaitLong(t.b, "declares", func() bool {
+		now, _ := t.declares.read()
+		return now >= declared+2 || t.upsets.Load() > upsets
+	})
 }
 
 func (t *traffic) finish() {
