@@ -17,10 +17,8 @@ import (
 const (
 	publishInterval = time.Millisecond
 	declareInterval = 20 * time.Millisecond
-	// declareTimeout is for RabbitMQ, which may never answer a declare that it sent to a frozen node.
-	declareTimeout = 10 * time.Second
-	window         = 1000
-	bodyBytes      = 1000
+	window          = 1000
+	bodyBytes       = 1000
 )
 
 var quorum = amqp.Table{"x-queue-type": "quorum"}
@@ -123,16 +121,7 @@ func (t *traffic) declare(ctx context.Context, conn *amqp.Connection, name strin
 		if err != nil {
 			return
 		}
-		succeeded := make(chan bool, 1)
-		go func() {
-			succeeded <- ch.ExchangeDeclare(name, "direct", true, false, false, false, nil) == nil && ch.ExchangeDelete(name, false, false) == nil
-		}()
-		ok := false
-		select {
-		case ok = <-succeeded:
-		case <-time.After(declareTimeout):
-		}
-		if !ok {
+		if ch.ExchangeDeclare(name, "direct", true, false, false, false, nil) != nil || ch.ExchangeDelete(name, false, false) != nil {
 			t.upsets.Add(1)
 			continue
 		}
@@ -153,13 +142,7 @@ func (t *traffic) advance() {
 	}
 	await("confirms", &t.confirms, window+window/10)
 	await("deliveries", &t.deliveries, window/10)
-	// A broker may fail every declare for as long as the fault lasts. That shows as upsets.
-	declared, _ := t.declares.read()
-	upsets := t.upsets.Load()
-	awaitLong(t.b, "declares", func() bool {
-		now, _ := t.declares.read()
-		return now >= declared+2 || t.upsets.Load() > upsets
-	})
+	await("declares", &t.declares, 2)
 }
 
 func (t *traffic) finish() {
