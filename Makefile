@@ -5,11 +5,12 @@ GOLANGCI_LINT ?= golangci-lint
 build:
 	go build -o bin/warren ./cmd/warren
 
+# Go's test cache does not see changes to the binary that the end-to-end tests build.
 test:
-	go test ./...
+	go test -count=1 ./...
 
 race:
-	go test -race -timeout 15m ./...
+	go test -race -count=1 -timeout 15m ./...
 
 # Other clients against three nodes; e2e/compat/install.sh installs them. Most of the time is waiting.
 compat:
@@ -64,6 +65,8 @@ bench-features:
 bench-endurance:
 	go test ./e2e/bench -timeout 2h -benchtime 1x -bench 'Endurance/$(RUN)' $(FLAGS)
 
+# The linter's cache holds absolute paths, so checkouts cannot share one.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/.lint-cache
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "not formatted: $$unformatted"; exit 1; }
 	go vet -tags compat,chaos,deploy,browser ./...
