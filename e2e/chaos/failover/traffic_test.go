@@ -17,6 +17,7 @@ import (
 const (
 	publishInterval = time.Millisecond
 	declareInterval = 20 * time.Millisecond
+	declarePatience = 15 * time.Second
 	window          = 1000
 	bodyBytes       = 1000
 )
@@ -67,13 +68,13 @@ type traffic struct {
 
 func startTraffic(b *testing.B, queue, publishTo, consumeFrom string) *traffic {
 	ctx, stop := context.WithCancel(b.Context())
-	publisher, consumer, declarer := harness.Connect(b, publishTo), harness.Connect(b, consumeFrom), harness.Connect(b, publishTo)
-	t := &traffic{b: b, stop: stop, clients: []*harness.Client{publisher, consumer, declarer}}
+	publisher, consumer := harness.Connect(b, publishTo), harness.Connect(b, consumeFrom)
+	t := &traffic{b: b, stop: stop, clients: []*harness.Client{publisher, consumer}}
 	harness.Check(b, publisher.Confirm(false))
 	harness.Check(b, consumer.Qos(window, 0, false))
 	pending, deliveries := make(chan *amqp.DeferredConfirmation, window), consumer.Subscribe(queue, nil)
 	t.tasks.Go(func() { publish(ctx, publisher, queue, pending) })
-	t.tasks.Go(func() { t.declare(ctx, declarer.Conn, queue) })
+	t.tasks.Go(func() { t.declare(ctx, publishTo, queue) })
 	t.tasks.Go(func() {
 		for confirmation := range pending {
 			if confirmation.Wait() {
@@ -115,19 +116,35 @@ func publish(ctx context.Context, publisher *harness.Client, queue string, pendi
 }
 
 // declare makes and deletes an exchange. Its pauses include declareInterval.
-func (t *traffic) declare(ctx context.Context, conn *amqp.Connection, name string) {
+func (t *traffic) declare(ctx context.Context, url, name string) {
 	for ticks := time.Tick(declareInterval); ctx.Err() == nil; <-ticks {
-		ch, err := conn.Channel()
-		if err != nil {
-			return
-		}
-		if ch.ExchangeDeclare(name, "direct", true, false, false, false, nil) != nil || ch.ExchangeDelete(name, false, false) != nil {
+		if t.declareUntilFailure(ctx, url, name, ticks) != nil {
 			t.upsets.Add(1)
-			continue
 		}
-		t.declares.note()
-		_ = ch.Close() // The next round finds out about a closed connection.
 	}
+}
+
+// declareUntilFailure uses one connection, which a broker may close or leave unanswered.
+func (t *traffic) declareUntilFailure(ctx context.Context, url, name string, ticks <-chan time.Time) error {
+	conn, err := amqp.Dial(url)
+	if err != nil {
+		return err
+	}
+	hangUp := func() { _ = conn.CloseDeadline(time.Now()) }
+	defer hangUp()
+	patience := time.AfterFunc(declarePatience, hangUp)
+	defer patience.Stop()
+	ch, err := conn.Channel()
+	for ; err == nil && ctx.Err() == nil; <-ticks {
+		patience.Reset(declarePatience)
+		if err = ch.ExchangeDeclare(name, "direct", true, false, false, false, nil); err == nil {
+			err = ch.ExchangeDelete(name, false, false)
+		}
+		if err == nil {
+			t.declares.note()
+		}
+	}
+	return err
 }
 
 func (t *traffic) gauges() map[string]*gauge {
