@@ -31,6 +31,6 @@ type Machine interface {
 type Snapshot interface {
 	Write(w io.Writer) error
 	// Extents yields every part of the log that the capture refers to, in no
-	// particular order and possibly more than once.
+	// particular order and possibly more than once. One may have absorbed others.
 	Extents() iter.Seq[storage.Extent]
 }

@@ -48,6 +48,7 @@ type proposer struct {
 	// impatient ends the wait of patient batches; it is nil unless they wait.
 	impatient *time.Timer
 	ticking   bool
+	entry     queue.Entry
 
 	// The shard's queues must be in step with metadata index needed before the
 	// batches go in. They are in step with synced, and have that version, after syncs.
@@ -152,7 +153,8 @@ func (p *proposer) findSyncs() {
 // takeBatches fills an entry in order of arrival, and then adds the small batches
 // that have none of their own link ahead. Those are mostly acks: left behind the
 // publishes, they would slow consumers until a backlog grew.
-func (p *proposer) takeBatches() (taken [][]byte, size int) {
+func (p *proposer) takeBatches() (taken [][]byte) {
+	var size int
 	var heldBack []string
 	p.batches = slices.DeleteFunc(p.batches, func(b waitingBatch) bool {
 		if slices.Contains(heldBack, b.node) {
@@ -166,18 +168,16 @@ func (p *proposer) takeBatches() (taken [][]byte, size int) {
 		p.waiting.Release(weight(b.data))
 		return true
 	})
-	return taken, size
+	return taken
 }
 
 func (p *proposer) takeEntry() []byte {
 	var batches [][]byte
-	var size int
 	if len(p.syncs) <= 1 && p.synced >= p.needed {
-		batches, size = p.takeBatches()
+		batches = p.takeBatches()
 	}
-	var entry queue.Entry
-	const sectionBytes = 4
-	entry.Reset(time.Now().UnixMilli(), size+len(batches)*sectionBytes)
+	entry := &p.entry
+	entry.Reset(time.Now().UnixMilli())
 	if len(p.syncs) > 0 {
 		entry.AddSync(p.syncs[0])
 		p.syncs = slices.Delete(p.syncs, 0, 1)
@@ -189,5 +189,5 @@ func (p *proposer) takeEntry() []byte {
 		entry.AddExpire(link.Node, link.Epoch)
 	}
 	p.expiring, p.ticking = nil, false
-	return entry.Bytes()
+	return entry.Seal()
 }

@@ -1,6 +1,9 @@
 package queue
 
-import "encoding/binary"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // BatchHeader places a batch in its link. A link is a node's name and epoch.
 type BatchHeader struct {
@@ -51,13 +54,12 @@ func (b *Batch) Reset() { b.commands.data, b.count = b.commands.data[:0], 0 }
 
 // Seal returns the batch in memory of its own, and resets b.
 func (b *Batch) Seal(h BatchHeader) []byte {
-	const headerNumbers = 6
-	e := encoder{make([]byte, 0, headerNumbers*binary.MaxVarintLen64+len(h.Node)+b.Len())}
+	const usualHeaderBytes = 64 + 6*binary.MaxVarintLen64
+	e := encoder{make([]byte, 0, usualHeaderBytes)}
 	e.string(h.Node)
 	e.uints(h.Epoch, h.FirstSeq, uint64(b.count), h.EventsAcked, h.MetaIndex)
-	e.raw(b.commands.data)
-	b.Reset()
-	return e.data
+	defer b.Reset()
+	return bytes.Join([][]byte{e.data, b.commands.data}, nil) // It does not clear the memory first.
 }
 
 func (b *Batch) add(op opcode, fields ...uint64) *encoder {

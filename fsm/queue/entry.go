@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -20,44 +21,42 @@ const (
 // Entry builds the data of one log entry. Its sections are applied in order;
 // without any, it is a tick, which only moves the clock.
 type Entry struct {
-	e encoder
+	parts [][]byte
 }
 
-// Reset starts an entry at the leader's time in Unix milliseconds. It takes new
-// memory, with room for sections of sizeHint bytes, because the log keeps the old.
-func (e *Entry) Reset(time int64, sizeHint int) {
-	const framingBytes = 128
-	e.e.data = make([]byte, 0, sizeHint+framingBytes)
-	e.e.uint(formatVersion)
-	e.e.int(time)
+// Reset starts an entry at the leader's time in Unix milliseconds.
+func (e *Entry) Reset(time int64) {
+	var head encoder
+	head.uint(formatVersion)
+	head.int(time)
+	e.parts = append(e.parts[:0], head.data)
+}
+
+func (e *Entry) add(kind uint64, section []byte) {
+	var head encoder
+	head.uints(kind, uint64(len(section)))
+	e.parts = append(e.parts, head.data, section)
 }
 
 // AddBatch adds a sealed batch.
-func (e *Entry) AddBatch(batch []byte) {
-	e.e.uint(sectionBatch)
-	e.e.bytes(batch)
-}
+func (e *Entry) AddBatch(batch []byte) { e.add(sectionBatch, batch) }
 
 // AddSync adds changes to the shard's queues.
-func (e *Entry) AddSync(sync *shardpb.Sync) {
-	e.e.uint(sectionSync)
-	e.e.bytes(marshal(sync))
-}
+func (e *Entry) AddSync(sync *shardpb.Sync) { e.add(sectionSync, marshal(sync)) }
 
 // AddExpire ends a link and releases all that it holds.
 func (e *Entry) AddExpire(node string, epoch uint64) {
 	var section encoder
 	section.string(node)
 	section.uint(epoch)
-	e.e.uint(sectionExpire)
-	e.e.bytes(section.data)
+	e.add(sectionExpire, section.data)
 }
 
-// Len returns the size of the entry so far.
-func (e *Entry) Len() int { return len(e.e.data) }
-
-// Bytes returns the entry.
-func (e *Entry) Bytes() []byte { return e.e.data }
+// Seal returns the entry in memory of its own, which the log keeps.
+func (e *Entry) Seal() []byte {
+	defer clear(e.parts)
+	return bytes.Join(e.parts, nil)
+}
 
 // marshal encodes a message without strings, which cannot fail.
 func marshal(message proto.Message) []byte {

@@ -36,15 +36,16 @@ func newRig(t testing.TB, queues ...*config) *rig {
 func (r *rig) apply(fill func(*Entry)) {
 	r.t.Helper()
 	var e Entry
-	e.Reset(r.now, 0)
+	e.Reset(r.now)
 	fill(&e)
-	r.log = append(r.log, e.Bytes())
+	data := e.Seal()
+	r.log = append(r.log, data)
 	index := uint64(len(r.log) - 1)
-	mustApply(r.t, r.m, index, e.Bytes())
+	mustApply(r.t, r.m, index, data)
 	if r.twin == nil {
 		return
 	}
-	mustApply(r.t, r.twin, index, e.Bytes())
+	mustApply(r.t, r.twin, index, data)
 	saved := save(r.t, r.twin)
 	if !bytes.Equal(saved, save(r.t, r.m)) {
 		r.t.Fatalf("entry %d: a restored machine differs from one that ran straight through", index)

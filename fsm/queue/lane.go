@@ -1,8 +1,8 @@
 package queue
 
 import (
-	"iter"
 	"sync"
+	"sync/atomic"
 )
 
 // A lane starts with small blocks, so that many short queues stay cheap.
@@ -15,17 +15,27 @@ const (
 // block holds encoded messages, and the extras of those that have one. Only a
 // lane's last block changes, and only by growing.
 type block struct {
-	data   []byte
-	extras []*extra
-	next   *block
+	blockContents
 	// generation is the shard's when the block was taken. A block of an earlier
 	// one may be shared with a reader, and is not used again.
 	generation uint64
+	// digest is set by readers, once the block has stopped growing.
+	digest atomic.Pointer[digest]
+}
+
+type blockContents struct {
+	data   []byte
+	extras []*extra
+	next   *block
+}
+
+func newBlock(bytes int) *block {
+	return &block{blockContents: blockContents{data: make([]byte, 0, bytes)}}
 }
 
 var (
-	smallBlocks = sync.Pool{New: func() any { return &block{data: make([]byte, 0, smallBlockBytes)} }}
-	largeBlocks = sync.Pool{New: func() any { return &block{data: make([]byte, 0, largeBlockBytes)} }}
+	smallBlocks = sync.Pool{New: func() any { return newBlock(smallBlockBytes) }}
+	largeBlocks = sync.Pool{New: func() any { return newBlock(largeBlockBytes) }}
 	spareLanes  = sync.Pool{New: func() any { return new(lane) }}
 )
 
@@ -49,7 +59,7 @@ type cursor struct {
 
 // step moves to the next message, given the contents of the first block, and
 // reports whether that used the block up.
-func (c *cursor) step(contents *block) (spent bool) {
+func (c *cursor) step(contents *blockContents) (spent bool) {
 	d := decoder{data: contents.data, pos: int(c.offset)}
 	if d.delta(&c.head) {
 		c.head.extra = contents.extras[c.extraPos]
@@ -114,7 +124,7 @@ func (l *lane) advance(generation uint64) bool {
 	if l.count--; l.count == 0 {
 		return false
 	}
-	if b := l.first; l.step(b) && b.generation == generation {
+	if b := l.first; l.step(&b.blockContents) && b.generation == generation {
 		b.recycle()
 	}
 	return true
@@ -123,42 +133,4 @@ func (l *lane) advance(generation uint64) bool {
 func (l *lane) recycle() {
 	*l = lane{}
 	spareLanes.Put(l)
-}
-
-// frozenLane is a lane as it once was. It shares the lane's blocks and can be
-// read without the lock, provided that the shard's generation was raised.
-type frozenLane struct {
-	cursor
-	tailContents    block
-	open, returning bool
-	linePlace       place
-}
-
-func (l *lane) freeze() frozenLane {
-	f := frozenLane{cursor: l.cursor, open: l.open, returning: l.queue.returning == l}
-	if l.first != nil {
-		f.tailContents = *l.tail
-	}
-	return f
-}
-
-func (f *frozenLane) advance() bool {
-	if f.count--; f.count == 0 {
-		return false
-	}
-	if f.first == f.tail {
-		f.step(&f.tailContents)
-	} else {
-		f.step(f.first)
-	}
-	return true
-}
-
-// messages yields each message in memory that the next one reuses.
-func (f *frozenLane) messages() iter.Seq[*message] {
-	return func(yield func(*message) bool) {
-		rest := *f
-		for yield(&rest.head) && rest.advance() {
-		}
-	}
 }

@@ -68,6 +68,7 @@ func (m *message) due() int64 {
 
 // A message is stored as its difference from the one before it: a byte that says
 // which fields are not as expected, the record's offset, and then those fields.
+// That byte is stored plus one, since 0 ends a list of messages in a snapshot.
 // Messages of one size that arrive together take two bytes each.
 const (
 	deltaIndex = 1 << iota
@@ -78,7 +79,7 @@ const (
 	deltaHistory
 	deltaHasExtra
 
-	maxDeltaBytes = 1 + 6*binary.MaxVarintLen64 + 3*binary.MaxVarintLen32
+	maxDeltaBytes = 2 + 6*binary.MaxVarintLen64 + 3*binary.MaxVarintLen32
 )
 
 func (m *message) overhead() int64 { return int64(m.ref.Length) - m.bodySize }
@@ -92,7 +93,7 @@ func (e *encoder) delta(previous, m *message) {
 		bit(m.deadline != previous.deadline)*deltaDeadline |
 		bit(m.retryAt != previous.retryAt || m.returns != previous.returns || m.level != previous.level)*deltaHistory |
 		bit(m.extra != nil)*deltaHasExtra
-	e.data = append(e.data, byte(flags))
+	e.uint(flags + 1)
 	if flags&deltaIndex != 0 {
 		e.int(int64(m.ref.Index - previous.ref.Index))
 		e.uint(uint64(m.ref.Offset))
@@ -120,7 +121,7 @@ func (e *encoder) delta(previous, m *message) {
 // delta turns m into the message after it, and reports whether that has an
 // extra, which the caller must supply.
 func (d *decoder) delta(m *message) (hasExtra bool) {
-	flags, overhead := d.uint(), m.overhead()
+	flags, overhead := d.uint()-1, m.overhead()
 	if flags&deltaIndex != 0 {
 		m.ref.Index += uint64(d.int())
 		m.ref.Offset = uint32(d.uint())

@@ -12,7 +12,6 @@ import (
 
 	"github.com/warrenmq/warren/fsm"
 	"github.com/warrenmq/warren/proto/shardpb"
-	"github.com/warrenmq/warren/storage"
 )
 
 var seeds = flag.Uint64("seeds", 25, "how many seeds each property test runs")
@@ -80,7 +79,7 @@ func (s *simulation) checkQueue(q *queue) (recordBytes int64) {
 	var waiting Counts
 	var fresh, freshBytes, unacked int64
 	for _, l := range q.freeze() {
-		for m := range l.messages() {
+		for m, more := &l.head, true; more; more = l.advance() {
 			waiting.addWaiting(m, 1)
 			require(m.due() > s.now, "nothing that waits is overdue")
 			if !s.seen[find(m)] {
@@ -153,12 +152,9 @@ func TestSnapshotPlusReplayEqualsAStraightRun(t *testing.T) {
 			}
 			equal(t, "state after replay", save(t, m), save(t, r.m))
 
-			kept := map[storage.Extent]bool{}
-			for x := range c.Extents() {
-				kept[x] = true
-			}
+			kept := coverOf(c)
 			for x, lastUse := range s.used {
-				if x.Index <= uint64(c.index) && c.index <= lastUse && !kept[x] {
+				if x.Index <= uint64(c.index) && c.index <= lastUse && !kept.has(x) {
 					t.Fatalf("%+v was used at entry %d, but is no extent of the snapshot at %d", x, lastUse, c.index)
 				}
 			}

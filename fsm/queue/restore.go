@@ -121,7 +121,7 @@ func (r *restorer) lane(q *queue) {
 
 // message turns m into the next message of a list, if there is one.
 func (r *restorer) message(q *queue, m *message) bool {
-	if !r.item() {
+	if !r.unmarkedItem() {
 		return false
 	}
 	if r.delta(m) {

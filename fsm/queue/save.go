@@ -63,18 +63,37 @@ func (w *frameWriter) queue(q *queueImage) {
 		l := &q.lanes[i]
 		w.item()
 		flags(w, &l.open, &l.returning)
-		var previous message
-		for m := range l.messages() {
-			w.message(&previous, m)
+		w.message(new(message), &l.head)
+		for data, extras := range l.encoded() {
+			w.encodedMessages(data, extras)
 		}
 		w.end()
 	}
 	w.end()
 }
 
-// message writes m as an item, and then makes it the previous one.
+// encodedMessages writes what message would, from a lane's own encoding.
+func (w *frameWriter) encodedMessages(data []byte, extras []*extra) {
+	if len(extras) == 0 && len(w.data)+len(data) <= frameBytes {
+		w.raw(data)
+		return
+	}
+	var ignored message
+	for d := (decoder{data: data}); d.more(); {
+		start := d.pos
+		hasExtra := d.delta(&ignored)
+		w.endFullFrame()
+		w.raw(data[start:d.pos])
+		if hasExtra {
+			extraLayout(w, extras[0])
+			extras = extras[1:]
+		}
+	}
+}
+
+// message adds m to a list, and then makes it the previous one.
 func (w *frameWriter) message(previous, m *message) {
-	w.item()
+	w.endFullFrame()
 	w.delta(previous, m)
 	if m.extra != nil {
 		extraLayout(w, m.extra)

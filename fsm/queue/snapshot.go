@@ -101,7 +101,7 @@ func (l *link) capture() linkImage {
 	return image
 }
 
-// Extents yields the parts of every record that the capture refers to.
+// Extents covers the parts of every record that the capture refers to.
 func (s *snapshot) Extents() iter.Seq[storage.Extent] {
 	return func(yield func(storage.Extent) bool) {
 		s.eachRecord(func(ref storage.Extent, chunks []storage.Extent) bool {
@@ -121,10 +121,8 @@ type recordVisitor func(ref storage.Extent, chunks []storage.Extent) bool
 func (s *snapshot) eachRecord(visit recordVisitor) {
 	for i := range s.queues {
 		for _, l := range s.queues[i].lanes {
-			for m := range l.messages() {
-				if !visit(m.ref, m.chunks()) {
-					return
-				}
+			if !l.eachRecord(visit) {
+				return
 			}
 		}
 	}

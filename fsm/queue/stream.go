@@ -105,10 +105,14 @@ func (w *frameWriter) length(n int) int {
 
 // item starts an item of a list that may span frames.
 func (w *frameWriter) item() {
+	w.endFullFrame()
+	w.uint(1)
+}
+
+func (w *frameWriter) endFullFrame() {
 	if len(w.data) >= frameBytes {
 		w.flush()
 	}
-	w.uint(1)
 }
 
 // end ends such a list.
@@ -140,10 +144,15 @@ func (r *frameReader) length(int) int       { return r.count() }
 
 // item reports whether a list has another item.
 func (r *frameReader) item() bool {
+	return r.unmarkedItem() && r.bool()
+}
+
+// unmarkedItem is item for a list whose items never start with 0, and so need no mark.
+func (r *frameReader) unmarkedItem() bool {
 	if !r.more() && !r.failed {
 		r.load()
 	}
-	return r.bool()
+	return r.more() && r.data[r.pos] != 0 || r.bool()
 }
 
 // load reads a frame into a buffer that grows only as its bytes arrive.

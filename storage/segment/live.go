@@ -10,9 +10,6 @@ import (
 )
 
 const (
-	// mergeGapBytes is the widest gap that is copied rather than skipped. It
-	// spans the command between two messages, and a record costs about as much.
-	mergeGapBytes = 64
 	// maxTalliedRanges bounds the memory of a tally, at 16 bytes a range.
 	maxTalliedRanges = 1 << 19
 	// minRangesToSort keeps short lists from being sorted over and over.
@@ -31,15 +28,6 @@ type liveSet struct {
 
 func (s *liveSet) dead() bool { return !s.whole && len(s.ranges) == 0 }
 
-// absorb extends r over e if e starts within it or closely after it.
-func absorb(r *storage.Extent, e storage.Extent) bool {
-	if r.Index != e.Index || e.Offset < r.Offset || e.Offset-r.Offset > r.Length+mergeGapBytes {
-		return false
-	}
-	r.Length = max(r.Length, e.Offset-r.Offset+e.Length)
-	return true
-}
-
 // fileTally builds the liveSet of one file.
 type fileTally struct {
 	liveSet
@@ -55,7 +43,7 @@ func (t *fileTally) normalize() {
 	})
 	merged := t.ranges[:0]
 	for _, e := range t.ranges {
-		if len(merged) == 0 || !absorb(&merged[len(merged)-1], e) {
+		if len(merged) == 0 || !merged[len(merged)-1].Absorb(e) {
 			merged = append(merged, e)
 		}
 	}
@@ -100,7 +88,7 @@ func (t *tally) run(ctx context.Context, extents iter.Seq[storage.Extent]) error
 }
 
 func (t *tally) add(f *fileTally, e storage.Extent) {
-	if n := len(f.ranges); n > 0 && absorb(&f.ranges[n-1], e) {
+	if n := len(f.ranges); n > 0 && f.ranges[n-1].Absorb(e) {
 		return
 	}
 	f.ranges = append(f.ranges, e)

@@ -160,7 +160,10 @@ func (l *Log) Close() error {
 	if errors.Is(err, storage.ErrClosed) {
 		return nil
 	}
-	l.dropSpares()
+	l.mu.Lock()
+	l.busy = false
+	l.mu.Unlock()
+	l.trimSpares()
 	l.closeFiles()
 	return err
 }

@@ -3,12 +3,22 @@ package segment
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/warrenmq/warren/storage"
 )
 
-// maxSpares bounds the freed segments that a busy log keeps for reuse.
-const maxSpares = 8
+// usualSpares is how many freed segments any busy log may keep for reuse.
+const usualSpares = 8
+
+// maxSpares grows with a backlog, which spaces the snapshots so that each frees
+// more. The caller holds mu.
+func (l *Log) maxSpares() int {
+	if !l.busy {
+		return 0
+	}
+	return max(usualSpares, len(l.files))
+}
 
 // segmentWithRoom returns the segment to append to. The caller holds writeMu.
 func (l *Log) segmentWithRoom() (*file, error) {
@@ -140,7 +150,7 @@ func (l *Log) unpin(f *file) {
 	f.readers--
 	unused := f.readers == 0
 	remove, closeOnly := unused && f.dropped, unused && errors.Is(l.err, storage.ErrClosed)
-	if remove && l.err == nil && l.busy && len(l.spares) < maxSpares && f.allocated == recordsPos+l.limits.segment {
+	if remove && l.err == nil && len(l.spares) < l.maxSpares() && f.allocated == recordsPos+l.limits.segment {
 		f.blocks, f.live = nil, nil
 		l.spares, remove = append(l.spares, f), false
 	}
@@ -153,10 +163,12 @@ func (l *Log) unpin(f *file) {
 	}
 }
 
-func (l *Log) dropSpares() {
+// trimSpares removes the spares that the log may no longer keep.
+func (l *Log) trimSpares() {
 	l.mu.Lock()
-	spares := l.spares
-	l.spares = nil
+	keep := min(len(l.spares), l.maxSpares())
+	spares := slices.Clone(l.spares[keep:])
+	l.spares = slices.Delete(l.spares, keep, len(l.spares))
 	l.mu.Unlock()
 	for _, f := range spares {
 		f.remove(l.fs)

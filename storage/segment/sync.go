@@ -147,6 +147,7 @@ func (l *Log) tickUntilIdle(ctx context.Context) error {
 			l.cache.shrink(0)
 		}
 		l.mu.Unlock()
+		l.trimSpares()
 		if growth < l.limits.quietTick {
 			l.warn(l.settle())
 		}
@@ -156,7 +157,6 @@ func (l *Log) tickUntilIdle(ctx context.Context) error {
 
 // settle finishes what a busy log leaves to its next writes.
 func (l *Log) settle() error {
-	l.dropSpares()
 	if err := l.syncAndMark(); err != nil {
 		return err
 	}
