@@ -59,7 +59,7 @@ func TestLargeMessagesReachEveryQueueWhole(t *testing.T) {
 	consumers := []*client{third.consume(t, 1, true), third.consume(t, 2, true)}
 	var bodies [][]byte
 	random := rand.NewChaCha8([32]byte{})
-	for i, size := range []int{0, chunkBytes, chunkBytes + 1, 3*maxFrameBytes + 7, maxPendingBytes + 1} {
+	for i, size := range []int{0, chunkBytes, chunkBytes + 1, 3*fullFrameBytes + 7, maxPendingBytes + 1} {
 		body := make([]byte, size)
 		_, _ = random.Read(body)
 		bodies = append(bodies, body)

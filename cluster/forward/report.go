@@ -21,16 +21,17 @@ type report struct {
 // event is a machine's event with the record that it refers to.
 type event struct {
 	queue.Event
-	record []byte
+	record record
 }
 
 func (e *event) delivery() Delivery {
+	record := e.record.whole()
 	return Delivery{
 		Number:        e.Number,
-		Record:        e.record,
+		Record:        record,
 		Redelivered:   e.Redelivered,
 		DeliveryCount: e.DeliveryCount,
-		Cost:          len(e.record) + queue.EventOverhead,
+		Cost:          len(record) + queue.EventOverhead,
 	}
 }
 
@@ -39,7 +40,10 @@ func (e *event) delivery() Delivery {
 // as those of a fan-out do, share its bytes. A long report spans several frames.
 const (
 	reportPrefixBytes = 8
-	maxFrameBytes     = 1 << 20
+	// fullFrameBytes is the size at which a frame takes no more records or chunks.
+	fullFrameBytes = 512 << 10
+	// copyBelowBytes is the mean size of parts under which gRPC is quicker with a joined copy.
+	copyBelowBytes = 8 << 10
 )
 
 const (
@@ -79,15 +83,34 @@ func (w *reportWriter) put(numbers ...uint64) {
 }
 
 func (w *reportWriter) send(r *report) error {
-	for data := range slices.Chunk(w.encode(r), maxFrameBytes) {
-		if err := w.stream.SendMsg(&transport.Frame{Data: data}); err != nil {
+	w.encode(r)
+	defer clear(w.parts)
+	for parts := w.parts; len(parts) > 0; {
+		n, size := 0, 0
+		for ; n < len(parts) && size < fullFrameBytes; n++ {
+			size += len(parts[n])
+		}
+		frame := transport.Frame{More: parts[:n]}
+		if size < n*copyBelowBytes {
+			frame = transport.Frame{Data: bytes.Join(parts[:n], nil)}
+		}
+		if err := w.stream.SendMsg(&frame); err != nil {
 			return err
 		}
+		parts = parts[n:]
 	}
 	return nil
 }
 
-func (w *reportWriter) encode(r *report) []byte {
+func (w *reportWriter) addPart(part []byte) uint64 {
+	if len(part) > 0 {
+		w.parts = append(w.parts, part)
+	}
+	return uint64(len(part))
+}
+
+// encode leaves the report in parts.
+func (w *reportWriter) encode(r *report) {
 	if w.offsets == nil {
 		w.offsets = map[storage.Extent]uint64{}
 	}
@@ -101,24 +124,24 @@ func (w *reportWriter) encode(r *report) []byte {
 		// A record that ends with its chunks has an empty Ref, which need not be its own.
 		if !shared || e.Ref.Length == 0 {
 			offset = recordBytes
-			recordBytes += uint64(len(e.record))
-			w.parts = append(w.parts, e.record)
+			for _, chunk := range e.record.chunks {
+				recordBytes += w.addPart(chunk)
+			}
+			recordBytes += w.addPart(e.record.end)
 			if mayShare {
 				w.offsets[e.Ref] = offset
 			}
 		}
 		w.put(uint64(e.Kind), flag(e.Redelivered, flagRedelivered)|flag(e.QueueDeleted, flagQueueDeleted),
-			e.Consumer, e.Number, uint64(e.DeliveryCount), offset, uint64(len(e.record)))
+			e.Consumer, e.Number, uint64(e.DeliveryCount), offset, uint64(e.Cost()-queue.EventOverhead))
 		if e.Kind == queue.Outcome {
 			w.put(e.Seq, uint64(e.Status), e.Messages, e.Consumers)
 		}
 	}
 	binary.BigEndian.PutUint32(w.index, uint32(len(w.index)-reportPrefixBytes))
 	binary.BigEndian.PutUint32(w.index[4:], uint32(recordBytes))
-	w.parts[0] = w.index
-	defer clear(w.parts)
+	w.parts[0] = bytes.Clone(w.index)
 	clear(w.offsets)
-	return bytes.Join(w.parts, nil)
 }
 
 type reportReader struct {
@@ -151,16 +174,15 @@ func (rr *reportReader) complete(first []byte, size int) ([]byte, error) {
 	if len(first) >= size {
 		return first, nil
 	}
-	frames := [][]byte{first}
-	for received := len(first); received < size; {
-		frame, err := receiveFrame(rr.stream)
-		if err != nil {
+	data := append(make([]byte, 0, size), first...)
+	for len(data) < size {
+		frame := transport.Frame{Prefix: data}
+		if err := rr.stream.RecvMsg(&frame); err != nil {
 			return nil, err
 		}
-		frames = append(frames, frame)
-		received += len(frame)
+		data = frame.Data
 	}
-	return bytes.Join(frames, nil), nil
+	return data, nil
 }
 
 func (rr *reportReader) number() uint64 {
@@ -187,7 +209,7 @@ func (rr *reportReader) decode(index, records []byte) (*report, error) {
 		if offset > uint64(len(records)) || length > uint64(len(records))-offset {
 			return nil, errMalformedReport
 		}
-		e.record = records[offset : offset+length : offset+length]
+		e.record.end = records[offset : offset+length : offset+length]
 		if e.Kind == queue.Outcome {
 			e.Seq, e.Status, e.Messages, e.Consumers = rr.number(), queue.Status(rr.number()), rr.number(), rr.number()
 		}

@@ -83,7 +83,7 @@ func (a *attachment) nextReport(ctx context.Context) (*report, error) {
 	}
 	for i := range a.events {
 		e := &a.events[i]
-		record, err := shard.Record(e.Ref, e.Chunks, !e.Lazy)
+		record, err := shard.readRecord(e.Ref, e.Chunks, !e.Lazy)
 		if err != nil {
 			return nil, err
 		}

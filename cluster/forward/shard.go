@@ -3,7 +3,6 @@ package forward
 import (
 	"bytes"
 	"context"
-	"slices"
 
 	"github.com/warrenmq/warren/cluster/group"
 	"github.com/warrenmq/warren/fsm/queue"
@@ -24,18 +23,33 @@ type Shard struct {
 
 // Record reads a stored message, which the caller must not change.
 func (s *Shard) Record(ref storage.Extent, chunks []storage.Extent, cache bool) ([]byte, error) {
-	if len(chunks) == 0 {
-		return s.read(ref, cache)
+	record, err := s.readRecord(ref, chunks, cache)
+	return record.whole(), err
+}
+
+// record is a stored message, of which only a large one has chunks before its end.
+type record struct {
+	chunks [][]byte
+	end    []byte
+}
+
+func (r record) whole() []byte {
+	if len(r.chunks) == 0 {
+		return r.end
 	}
-	parts := make([][]byte, 0, len(chunks)+1)
-	for _, extent := range append(slices.Clip(chunks), ref) {
-		part, err := s.read(extent, false)
+	return bytes.Join(append(r.chunks, r.end), nil)
+}
+
+func (s *Shard) readRecord(ref storage.Extent, chunks []storage.Extent, cache bool) (r record, err error) {
+	for _, extent := range chunks {
+		chunk, err := s.read(extent, false)
 		if err != nil {
-			return nil, err
+			return record{}, err
 		}
-		parts = append(parts, part)
+		r.chunks = append(r.chunks, chunk)
 	}
-	return bytes.Join(parts, nil), nil
+	r.end, err = s.read(ref, cache && len(chunks) == 0)
+	return r, err
 }
 
 func (s *Shard) read(extent storage.Extent, cache bool) ([]byte, error) {

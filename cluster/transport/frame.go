@@ -20,6 +20,8 @@ type Frame struct {
 	// More is sent after Data, as part of the same message and under the same rule.
 	// The list itself may be reused once SendMsg has returned.
 	More [][]byte
+	// Prefix, if it is set before a receipt, has the message appended to it to make Data.
+	Prefix []byte
 }
 
 // codec passes frames through and leaves everything else to protobuf.
@@ -45,6 +47,13 @@ func (codec) Unmarshal(parts mem.BufferSlice, message any) error {
 	frame, ok := message.(*Frame)
 	if !ok {
 		return protoCodec.Unmarshal(parts, message)
+	}
+	if data := frame.Prefix; data != nil {
+		for _, part := range parts {
+			data = append(data, part.ReadOnlyData()...)
+		}
+		*frame = Frame{Data: data}
+		return nil
 	}
 	// Unlike Materialize, bytes.Join does not clear the memory that it is about to fill.
 	const usualParts = 64
