@@ -69,6 +69,8 @@ type memory struct {
 	heldBytes    atomic.Int64
 	backlogBytes atomic.Int64
 	shedding     atomic.Bool
+	// garbageBytes estimates what has been used and let go since the last trim.
+	garbageBytes atomic.Int64
 
 	alarmMu   sync.Mutex
 	nextCheck time.Duration

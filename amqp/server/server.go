@@ -32,7 +32,6 @@ type Server struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	memory
-	trimmer trimmer
 
 	mu          sync.Mutex
 	listeners   []net.Listener
@@ -45,6 +44,7 @@ type Server struct {
 func New(b *broker.Broker, config Config) *Server {
 	s := &Server{broker: b, config: config.withDefaults(), started: time.Now(), connections: map[*connection]struct{}{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	go s.trimWhenQuiet()
 	return s
 }
 
@@ -90,7 +90,7 @@ func (s *Server) admit(socket net.Conn) {
 	s.connections[c] = struct{}{}
 	s.served.Go(func() {
 		c.serve()
-		s.trimAfter(c)
+		s.noteDeparture(c)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.connections, c)

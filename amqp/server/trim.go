@@ -3,7 +3,6 @@ package server
 import (
 	"runtime"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
 )
 
@@ -11,37 +10,29 @@ const (
 	// A node is quiet if it allocates less than quietBytes in quietPeriod.
 	quietPeriod = time.Second
 	quietBytes  = 4 << 20
-	// trimBytes is how much departed clients may have left behind before that is worth a collection.
+	// trimBytes is the least garbage that is worth a collection.
 	trimBytes = 32 << 20
 	// connectionBytes is about what a connection costs before it moves any message.
 	connectionBytes = 16 << 10
 )
 
-// trimmer gives the system back the memory that departed clients made the
-// process take. Left alone, a quiet process collects only every two minutes.
-type trimmer struct {
-	waiting   atomic.Bool
-	leftBytes atomic.Uint64
+func (s *Server) noteDeparture(c *connection) {
+	s.garbageBytes.Add(connectionBytes + int64(c.reader.BytesRead()+c.bytesWritten.Load()))
 }
 
-func (s *Server) trimAfter(c *connection) {
-	left := s.trimmer.leftBytes.Add(connectionBytes + c.reader.BytesRead() + c.bytesWritten.Load())
-	if left >= trimBytes && s.trimmer.waiting.CompareAndSwap(false, true) {
-		go s.trimWhenQuiet()
-	}
-}
-
+// trimWhenQuiet gives the system back the memory that departed clients and bursts of
+// work made the process take. Left alone, a quiet process collects only every two minutes.
 func (s *Server) trimWhenQuiet() {
 	const allocated = "/gc/heap/allocs:bytes"
-	for quiet := false; !quiet; {
-		before := readMetrics(allocated)
-		if !sleep(s.ctx, quietPeriod) {
-			return
+	for before := int64(0); sleep(s.ctx, quietPeriod); {
+		now := readMetrics(allocated)
+		if now-before >= quietBytes {
+			s.garbageBytes.Add(now - before)
+		} else if garbage := s.garbageBytes.Load(); garbage >= trimBytes && garbage >= MemoryUsed()/4 {
+			s.garbageBytes.Store(0)
+			runtime.GC() // pooled buffers outlive one collection
+			debug.FreeOSMemory()
 		}
-		quiet = readMetrics(allocated)-before < quietBytes
+		before = now
 	}
-	s.trimmer.leftBytes.Store(0)
-	s.trimmer.waiting.Store(false)
-	runtime.GC() // pooled buffers outlive one collection
-	debug.FreeOSMemory()
 }

@@ -42,6 +42,8 @@ type state struct {
 	lastQueueID uint64
 	shards      map[uint64]*shard
 	owned       map[owner]map[*queue]struct{}
+	// recentArguments is a cache, by encoding.
+	recentArguments map[string]*metapb.Table
 
 	requests map[uint64]*metapb.Requests
 

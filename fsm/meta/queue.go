@@ -45,6 +45,7 @@ func (s *state) createQueue(v *vhost, record *metapb.Queue) {
 
 func (s *state) addQueue(v *vhost, record *metapb.Queue) *queue {
 	record.Vhost = v.record.Name // one copy of the name for all of its queues
+	record.Arguments = s.shareArguments(record.Arguments)
 	q := &queue{record: record, vhost: v}
 	q.queue = q
 	s.queuesByID[record.Id] = q
@@ -62,6 +63,23 @@ func (s *state) addQueue(v *vhost, record *metapb.Queue) *queue {
 		s.owned[o][q] = struct{}{}
 	}
 	return q
+}
+
+// shareArguments returns one copy for equal tables, which most queues have.
+func (s *state) shareArguments(arguments *metapb.Table) *metapb.Table {
+	const maxTables, maxTableBytes = 256, 1 << 10
+	key := encode(arguments)
+	if len(key) == 0 || len(key) > maxTableBytes {
+		return arguments
+	}
+	if shared := s.recentArguments[string(key)]; shared != nil {
+		return shared
+	}
+	if s.recentArguments == nil || len(s.recentArguments) == maxTables {
+		s.recentArguments = map[string]*metapb.Table{}
+	}
+	s.recentArguments[string(key)] = arguments
+	return arguments
 }
 
 // unlinkQueue reverses addQueue.

@@ -17,6 +17,8 @@ const (
 	collectionInterval = 80 * time.Millisecond
 	minHeadroomBytes   = 32 << 20
 	maxHeadroomBytes   = 128 << 20
+	// minHeadroomShare of what is live bounds the collector's work in a large heap.
+	minHeadroomShare = 0.5
 )
 
 // tuneRuntime fits the Go runtime to a broker, where its own variables do not say otherwise.
@@ -42,11 +44,11 @@ type cycle struct {
 // keepHeadroom sets the collector's pace, and runs again after the next collection.
 func keepHeadroom(last cycle) {
 	// The runtime scales its own 4 MiB minimum heap by the same percentage.
-	const runtimeMinHeapBytes, defaultPercent = 4 << 20, 100
+	const runtimeMinHeapBytes, percent = 4 << 20, 100
 	wanted := last.headroomBytes * collectionInterval.Seconds() / time.Since(last.began).Seconds()
 	next := cycle{time.Now(), min(max(wanted, minHeadroomBytes), maxHeadroomBytes)}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(defaultPercent * max(1, next.headroomBytes/float64(max(live[0].Value.Uint64(), runtimeMinHeapBytes)))))
+	debug.SetGCPercent(int(percent * max(minHeadroomShare, next.headroomBytes/float64(max(live[0].Value.Uint64(), runtimeMinHeapBytes)))))
 	runtime.AddCleanup(new(*byte), keepHeadroom, next)
 }
