@@ -242,9 +242,13 @@ func TestQueueWithoutAMajorityFailsAlone(t *testing.T) {
 	}
 
 	doubtful := client.Begin("", queue, harness.Text("doubtful"))
-	other := harness.Open(t, client.Conn)
+	asker, other := harness.Open(t, client.Conn), harness.Open(t, client.Conn)
+	_, err := asker.QueueDeclarePassive(queue, true, false, false, true, nil)
+	harness.Check(t, err)
 	other.Put(healthy, "a")
 	other.Drain(healthy, "a")
+	harness.Equal(t, "the other channel waited for the declare to fail", asker.IsClosed(), false)
+	harness.Refused(t, asker.Closed(), amqp.NotFound)
 	harness.Equal(t, "confirmed", client.Confirmed(doubtful), false)
 	harness.Equal(t, "cancelled consumer", harness.Receive(t, client.Cancels), queue)
 

@@ -2,11 +2,17 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/warrenmq/warren/amqp/wire"
 	"github.com/warrenmq/warren/e2e/harness"
@@ -162,4 +168,31 @@ func TestSilentClientGetsHeartbeatsAndIsDropped(t *testing.T) {
 	client := openRaw(t, harness.Shared(t)[0].AMQPAddr, wire.Tuning{Heartbeat: 1})
 	harness.Equal(t, "frame", client.next().Type, wire.FrameHeartbeat)
 	client.dropped()
+}
+
+func TestChannelsOfOneConnectionWorkSideBySide(t *testing.T) {
+	t.Parallel()
+	const channels, rounds = 80, 10 // more than may wait for the cluster at once
+	conn := harness.Dial(t, harness.Start(t, 1).Nodes[0].URL())
+	var workers errgroup.Group
+	for range channels {
+		client, queue := harness.Open(t, conn), harness.Name(t)
+		workers.Go(func() error {
+			_, err := client.QueueDeclare(queue, false, false, false, true, nil)
+			err = cmp.Or(err, client.Tx())
+			for i := 0; i < rounds && err == nil; i++ {
+				err = cmp.Or(client.Publish("", queue, false, false, harness.Text(strconv.Itoa(i))), client.TxCommit())
+				got, _, failure := client.Get(queue, true)
+				if err = cmp.Or(err, failure); err == nil && string(got.Body) != strconv.Itoa(i) {
+					err = fmt.Errorf("round %d got %q", i, got.Body)
+				}
+			}
+			if _, _, refusal := client.Get("missing", true); err == nil && refusal == nil {
+				err = errors.New("a get from a missing queue was not refused")
+			}
+			return err
+		})
+	}
+	harness.Check(t, workers.Wait())
+	harness.Check(t, conn.Close())
 }

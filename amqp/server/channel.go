@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -14,13 +15,16 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 )
 
-// maxConcurrentCalls bounds the goroutines that wait on shards for one channel's consumers.
-const maxConcurrentCalls = 256
+// maxConcurrentWaits bounds the goroutines that wait on shards for one channel's consumers.
+const maxConcurrentWaits = 256
 
 // channel is one of a connection's channels.
 type channel struct {
 	conn *connection
 	id   uint16
+
+	// call yields the outcome of the channel's call. It is nil if the reader has joined the last.
+	call chan error
 
 	// The reader's own.
 	messages *broker.Channel
@@ -110,12 +114,20 @@ func (ch *channel) handle(frame wire.Frame) error {
 	case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
 		return ch.handleSettlement(frame.Payload)
 	}
+	asCall := ch.conn.mayCall(ch.method)
+	if asCall {
+		frame.Payload = bytes.Clone(frame.Payload)
+	}
 	m, err := wire.ParseMethod(frame.Payload)
 	if err != nil {
 		return err
 	}
 	// These may wait for the cluster, and must come after all that preceded them.
 	ch.conn.flush()
+	if asCall {
+		ch.startCall(m)
+		return nil
+	}
 	return ch.handleMethod(m)
 }
 
@@ -265,7 +277,7 @@ func (ch *channel) release(ctx context.Context) {
 	c := ch.conn
 	ch.adjuster.Wait()
 	var calls errgroup.Group
-	calls.SetLimit(maxConcurrentCalls)
+	calls.SetLimit(maxConcurrentWaits)
 	for _, holder := range ch.allHolders() {
 		calls.Go(func() error { return holder.release(ctx) })
 	}

@@ -30,6 +30,7 @@ func refusalFor(err error) *wire.Error {
 
 // finish releases all that the connection holds and closes it.
 func (c *connection) finish(reason error) {
+	c.awaitCalls()
 	if cause := context.Cause(c.ctx); cause != nil && !errors.Is(reason, errClientClosed) {
 		reason, c.method = cause, 0
 	}

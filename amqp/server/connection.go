@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -32,7 +33,8 @@ type connection struct {
 	// wake interrupts a reader that waits for something other than its socket.
 	wake chan struct{}
 	// awaitedFrom is the count of bytes read when the reader last turned to the socket.
-	awaitedFrom atomic.Uint64
+	awaitedFrom  atomic.Uint64
+	runningCalls atomic.Int32
 
 	// Set by the handshake, and fixed once open is.
 	login
@@ -45,6 +47,7 @@ type connection struct {
 	// unflushed and settling hold those that this read has given work.
 	unflushed    []*channel
 	settling     []*consumer
+	calling      []*channel // those with a call to join
 	taken        []run
 	admitted     bool // this read's publishes have passed the alarms
 	partialBytes int64
@@ -136,6 +139,13 @@ func (c *connection) post(chore func() error) {
 func (c *connection) postLocked(chore func() error) {
 	if !c.ending {
 		c.chores = append(c.chores, chore)
+		c.interruptLocked()
+	}
+}
+
+// interruptLocked has the reader turn to its chores.
+func (c *connection) interruptLocked() {
+	if !c.ending {
 		// A deadline in the past is the only way to interrupt a read.
 		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
 		c.nudge()
@@ -156,6 +166,10 @@ func (c *connection) runChores() error {
 	c.chores = nil
 	_ = c.socket.SetReadDeadline(time.Time{})
 	c.mu.Unlock()
+	// A chore may touch any channel.
+	if err := c.joinCalls(len(chores) > 0); err != nil {
+		return err
+	}
 	for _, chore := range chores {
 		if err := chore(); err != nil {
 			return err
@@ -213,6 +227,11 @@ func (c *connection) handle(frame wire.Frame) error {
 	if ch == nil {
 		return c.openChannel(frame)
 	}
+	if ch.call != nil {
+		if err := ch.joinCall(); err != nil {
+			return err
+		}
+	}
 	if err := ch.handle(frame); err != nil {
 		return ch.fail(err, ch.method)
 	}
@@ -242,7 +261,7 @@ func (c *connection) handleOwn(frame wire.Frame) error {
 	}
 	switch m.(type) {
 	case *wire.ConnectionClose:
-		return errClientClosed
+		return cmp.Or(c.joinCalls(true), errClientClosed)
 	case *wire.ConnectionUpdateSecret:
 		// Passwords and certificates do not expire, so there is nothing to renew.
 		c.send(0, &wire.ConnectionUpdateSecretOk{})

@@ -117,7 +117,7 @@ func (ch *channel) grantInTurn() {
 func (ch *channel) adjust(limits map[*consumer]limit) {
 	conn := ch.conn
 	var calls errgroup.Group
-	calls.SetLimit(maxConcurrentCalls)
+	calls.SetLimit(maxConcurrentWaits)
 	for c, to := range limits {
 		calls.Go(func() error { return c.source.Adjust(conn.ctx, to.prefetch, to.paused) })
 	}
