@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,9 @@ const (
 	// EXT4_IOC_SHUTDOWN with EXT4_GOING_FLAGS_NOLOGFLUSH stops a file system without writing anything more.
 	ext4Shutdown   = 0x8004587d
 	ext4NoLogFlush = 2
+	// FIFREEZE and FITHAW.
+	freezeFileSystem = 0xc0045877
+	thawFileSystem   = 0xc0045878
 )
 
 func (l *Lab) image(n *harness.Node) string      { return l.path(n.Name + ".img") }
@@ -70,6 +74,20 @@ func (l *Lab) CutPower(nodes ...*harness.Node) {
 
 func (l *Lab) shutDown(n *harness.Node) {
 	l.t.Helper()
+	l.control(n, ext4Shutdown, ext4NoLogFlush)
+}
+
+// Hang makes every write to a node's disk wait until resume is called, or the test ends.
+func (l *Lab) Hang(n *harness.Node) (resume func()) {
+	l.t.Helper()
+	l.control(n, freezeFileSystem, 0)
+	resume = sync.OnceFunc(func() { l.control(n, thawFileSystem, 0) })
+	l.t.Cleanup(resume)
+	return resume
+}
+
+func (l *Lab) control(n *harness.Node, request uint, argument int) {
+	l.t.Helper()
 	root, err := os.Open(l.mountPoint(n))
 	harness.Check(l.t, err)
 	defer root.Close()
@@ -77,9 +95,9 @@ func (l *Lab) shutDown(n *harness.Node) {
 	harness.Check(l.t, unix.Fstat(int(root.Fd()), &disk))
 	harness.Check(l.t, unix.Stat(l.dir, &machine))
 	if disk.Dev == machine.Dev {
-		l.t.Fatalf("no image is mounted on %s, so the shutdown would hit the machine's own disk", root.Name())
+		l.t.Fatalf("no image is mounted on %s, so the fault would hit the machine's own disk", root.Name())
 	}
-	harness.Check(l.t, unix.IoctlSetPointerInt(int(root.Fd()), ext4Shutdown, ext4NoLogFlush))
+	harness.Check(l.t, unix.IoctlSetPointerInt(int(root.Fd()), request, argument))
 }
 
 // Fill takes up a node's disk until about leave bytes are free.
