@@ -29,6 +29,26 @@ func eachClient(s *site, count int, prepare func(*harness.Client) (step func(i i
 	}
 }
 
+// sharedConnection commits transactions of one message on many channels of one connection.
+func sharedConnection(s *site, channels int) round {
+	const commits = 20
+	queue, conn := s.queue(nil), harness.Dial(s.b, s.URL(0))
+	var clients []*harness.Client
+	for i := range channels {
+		clients = append(clients, harness.Open(s.b, conn))
+		harness.Check(s.b, clients[i].Tx())
+	}
+	return func() int {
+		s.parallel(channels, func(i int) (err error) {
+			for n := 0; n < commits && err == nil; n++ {
+				err = errors.Join(clients[i].Publish("", queue, false, false, persistent(body)), clients[i].TxCommit())
+			}
+			return err
+		})
+		return s.purge(queue, channels*commits)
+	}
+}
+
 func directReplyTo(*site, *harness.Client) string { return "amq.rabbitmq.reply-to" }
 
 // exclusiveQueue is, in RabbitMQ, neither replicated nor written to disk.

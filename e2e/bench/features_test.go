@@ -3,6 +3,7 @@ package bench
 import (
 	"flag"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -45,22 +46,31 @@ func BenchmarkFeatures(b *testing.B) {
 		{"channel-churn", channelChurn, "clients", 1, 30 * g},
 		{"queue-churn", queueChurn(false), "clients", 1, 10 * g},
 		{"exclusive-churn", queueChurn(true), "clients", 1, 10 * g},
+		{"shared-connection", sharedConnection, "channels", 2, 30 * g},
 		{"bodies", largeBodies, "MiB", 1, 16},
+		{"tls", againstPlain(plainOverTLS), "messages", 300, 10_000 * g},
+		{"cluster-secret", againstPlain(plainWithSecret), "messages", 300, 10_000 * g},
 	} {
 		f.run(b, warren, true)
 	}
-	feature{"import", importDefinitions, "queues", 10, 100 * g}.run(b, warren, *otherHTTP != "")
-
-	// RabbitMQ lacks the first two, and the rest need nodes that are set up or killed for them.
+	for _, f := range []feature{
+		{"import", importDefinitions, "queues", 10, 100 * g},
+		{"http-publish", httpPublish, "bytes", 200, 100_000 * g},
+		{"http-get", httpGet, "messages", 1, 500 * g},
+		{"http-list", httpList, "queues", 10, 500 * g},
+	} {
+		f.run(b, warren, *otherHTTP != "")
+	}
+	// RabbitMQ has nothing like these.
 	for _, f := range []feature{
 		{"delays", delays, "messages", 300, 10_000 * g},
 		{"deduplication", deduplication, "messages", 300, 10_000 * g},
-		{"tls", plainOverTLS, "messages", 300, 10_000 * g},
-		{"cluster-secret", plainWithSecret, "messages", 300, 10_000 * g},
-		{"catch-up", catchUp, "messages", 10_000, 500_000 * g},
+		{"cli-messages", commandMessages, "messages", 1, 20_000 * g},
+		{"cli-list", commandList, "queues", 10, 2000 * g},
 	} {
 		f.run(b, warren, false)
 	}
+	feature{"catch-up", catchUp, "messages", 10_000, 200_000 * g}.run(b, warren, os.Getenv(rig.PidVariable) != "")
 }
 
 func (f feature) run(b *testing.B, warren rig.Warren, compare bool) {

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -22,16 +23,8 @@ import (
 // define imports definitions of one kind, which is far quicker than declaring each.
 func (s *site) define(kind string, definitions []string) {
 	const perRequest = 25_000
-	api := harness.Endpoint{HTTPAddr: *otherHTTP}
-	if warren, ours := s.Broker.(rig.Warren); ours {
-		api = warren.Nodes[0].Endpoint
-	}
 	for part := range slices.Chunk(definitions, perRequest) {
-		file := fmt.Sprintf(`{%q:[%s]}`, kind, strings.Join(part, ","))
-		status, reply, err := api.Request(http.MethodPost, "/api/definitions/%2F", strings.NewReader(file))
-		if err != nil || status >= http.StatusMultipleChoices {
-			s.b.Fatalf("import: %d %s %v", status, reply, err)
-		}
+		s.request(http.MethodPost, "/api/definitions/%2F", fmt.Sprintf(`{%q:[%s]}`, kind, strings.Join(part, ",")))
 	}
 }
 
@@ -70,6 +63,16 @@ func (s *site) file(text string) string {
 	return path
 }
 
+// againstPlain leaves the other broker without encryption, which can only flatter it.
+func againstPlain(encrypted func(*site, int) round) func(*site, int) round {
+	return func(s *site, count int) round {
+		if _, ours := s.Broker.(rig.Warren); ours {
+			return encrypted(s, count)
+		}
+		return plain(s, count)
+	}
+}
+
 func plainWithSecret(s *site, count int) round {
 	return plain(newSite(s.b, startWarren(s.b, harness.Flags("--cluster-secret-file", s.file(rand.Text()+rand.Text())))), count)
 }
@@ -100,15 +103,22 @@ func plainOverTLS(s *site, count int) round {
 
 // catchUp times a node from its launch until it holds what it missed.
 func catchUp(s *site, count int) round {
-	warren := startWarren(s.b)
 	s.once = true
-	s = newSite(s.b, warren)
 	queue := s.queue(nil)
-	warren.Nodes[2].Kill()
+	kill := func(node int) {
+		harness.Check(s.b, syscall.Kill(s.Pid(node), syscall.SIGKILL))
+		s.AwaitExit(node)
+	}
+	start := func(node int) {
+		s.Start(node)
+		s.AwaitReady(node)
+	}
+	kill(2)
 	s.fill(queue, count, len(body))
 	return func() int {
-		warren.Nodes[2].Restart()
-		warren.Nodes[1].Kill() // A confirm now needs the whole log on the node that returned.
+		start(2)
+		kill(1) // A confirm now needs the whole log on the node that returned.
+		s.restore = func() { start(1) }
 		s.publisher.Put(queue, "last")
 		harness.Equal(s.b, "messages", s.publisher.Inspect(queue).Messages, count+1)
 		return count

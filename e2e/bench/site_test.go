@@ -34,6 +34,8 @@ type site struct {
 	queues, exchanges   []string
 	// once marks a round that cannot be repeated.
 	once bool
+	// restore, if it is set, brings back a node that the round killed.
+	restore func()
 }
 
 func newSite(b *testing.B, broker rig.Broker) *site {
@@ -44,6 +46,9 @@ func newSite(b *testing.B, broker rig.Broker) *site {
 
 // remove deletes what the site declared, since another broker outlives the benchmark.
 func (s *site) remove() {
+	if s.restore != nil {
+		s.restore()
+	}
 	client := harness.Connect(s.b, s.URL(0))
 	for _, name := range s.exchanges {
 		harness.Check(s.b, client.ExchangeDelete(name, false, false))
