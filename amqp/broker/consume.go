@@ -100,7 +100,7 @@ func (ch *Channel) consumeReplies(s Subscription, sink forward.Sink) (*Consumer,
 	return &Consumer{client: ch.client, reply: ch.replyTo}, nil
 }
 
-// Getter returns a consumer of a ReadableQueue that is served only by Get, and
+// Getter returns a consumer of a ReadableQueue that is served only by Get and Take, and
 // must be released. If its deliveries are taken from it, onLost hears why.
 func (c *Client) Getter(q *metapb.Queue, onLost func(error)) *Consumer {
 	getter := c.newConsumer(q)
@@ -132,6 +132,12 @@ func (c *Consumer) CheckAccess() error {
 func (c *Consumer) Get(ctx context.Context, noAck bool) (d forward.Delivery, remaining uint64, found bool, err error) {
 	d, remaining, found, err = c.source.Get(ctx, noAck)
 	return d, remaining, found, queueError(c.queue, err)
+}
+
+// Take is Get for up to count messages at once. It returns none only if the queue is empty.
+func (c *Consumer) Take(ctx context.Context, count uint64) (taken []forward.Delivery, remaining uint64, err error) {
+	taken, remaining, err = c.source.Take(ctx, count)
+	return taken, remaining, queueError(c.queue, err)
 }
 
 // Settle ends deliveries, with the next command that is sent to the queue's shard.

@@ -250,32 +250,3 @@ func (ch *Channel) Sync(ctx context.Context) error {
 	ch.unsynced = ch.unsynced[:0]
 	return failure
 }
-
-// Publish stores one message, waits until it is safe and reports whether it was routed.
-func (c *Client) Publish(ctx context.Context, m Message) (routed bool, err error) {
-	ch := c.NewChannel()
-	routing, err := ch.Route(ctx, m, uint64(len(m.Body)))
-	if err != nil {
-		return false, err
-	}
-	answers := make(answers, routing.Stores)
-	err = ch.Send(ctx, m.Body, answers, 0)
-	ch.Flush()
-	for i := 0; i < routing.Stores && err == nil; i++ {
-		select {
-		case err = <-answers:
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-	}
-	if errors.Is(err, forward.ErrRejected) {
-		err = wire.Errorf(wire.PreconditionFailed, "%v", err)
-	}
-	return routing.Routed(), err
-}
-
-// answers is the Confirmer of a single message. It has room for every answer.
-type answers chan error
-
-func (a answers) Confirmed(_, _ uint64)       { a <- nil }
-func (a answers) Refused(_ uint64, err error) { a <- err }

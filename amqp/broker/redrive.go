@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/warrenmq/warren/amqp/auth"
@@ -14,14 +12,6 @@ import (
 	"github.com/warrenmq/warren/cluster/forward"
 	"github.com/warrenmq/warren/fsm/queue"
 	"github.com/warrenmq/warren/proto/metapb"
-)
-
-// A round of a redrive takes as many messages as would fit in redriveRoundBytes
-// at the largest size seen so far, within these bounds.
-const (
-	firstRedriveRound = 1
-	maxRedriveRound   = 64
-	redriveRoundBytes = 4 << 20
 )
 
 // Redriven is the outcome of a redrive.
@@ -61,8 +51,8 @@ func (c *Client) Redrive(ctx context.Context, name string, count uint64) (result
 	// Messages that die again come back, and must not keep the redrive going.
 	count = min(count, before.Messages)
 	err = c.Borrow(ctx, q, func(source *Consumer) error {
-		for width, largest := uint64(firstRedriveRound), 1; count > 0 && ctx.Err() == nil; {
-			letters, err := takeMany(ctx, source, min(width, count))
+		for count > 0 && ctx.Err() == nil {
+			letters, _, err := source.Take(ctx, count)
 			if err != nil || len(letters) == 0 {
 				return err
 			}
@@ -70,10 +60,6 @@ func (c *Client) Redrive(ctx context.Context, name string, count uint64) (result
 			moved := c.sendBack(context.WithoutCancel(ctx), source, letters)
 			result.Moved, result.Skipped = result.Moved+moved, result.Skipped+uint64(len(letters))-moved
 			count -= uint64(len(letters))
-			for _, letter := range letters {
-				largest = max(largest, len(letter.Record))
-			}
-			width = min(2*width, maxRedriveRound, uint64(max(redriveRoundBytes/largest, 1)))
 		}
 		return context.Cause(ctx)
 	})
@@ -83,19 +69,6 @@ func (c *Client) Redrive(ctx context.Context, name string, count uint64) (result
 	after, err := link.Inspect(ctx, q.Id, false)
 	result.Remaining = after.Messages
 	return result, queueError(q, err)
-}
-
-// takeMany makes n gets at once, so that they share log entries, and returns what they found in order.
-func takeMany(ctx context.Context, source *Consumer, n uint64) ([]forward.Delivery, error) {
-	taken, failures := make([]forward.Delivery, n), make([]error, n)
-	var getting sync.WaitGroup
-	for i := range taken {
-		getting.Go(func() { taken[i], _, _, failures[i] = source.Get(ctx, false) })
-	}
-	getting.Wait()
-	taken = slices.DeleteFunc(taken, func(d forward.Delivery) bool { return d.Record == nil })
-	slices.SortFunc(taken, func(a, b forward.Delivery) int { return cmp.Compare(a.Number, b.Number) })
-	return taken, cmp.Or(failures...)
 }
 
 // sendBack publishes dead letters to their origins, acknowledges those that are stored, and counts them.

@@ -130,39 +130,66 @@ func (r *request) addressed(routingKey string, properties table) (m broker.Messa
 
 func (r *request) publish(client *broker.Client) error {
 	body, err := readBody[struct {
-		RoutingKey *string `json:"routing_key"`
-		Properties table   `json:"properties"`
-		Payload    *string `json:"payload"`
-		Encoding   string  `json:"payload_encoding"`
+		RoutingKey *string  `json:"routing_key"`
+		Properties table    `json:"properties"`
+		Payload    *string  `json:"payload"`
+		Payloads   []string `json:"payloads"`
+		Encoding   string   `json:"payload_encoding"`
 	}](r, 2*r.MaxMessageBytes+maxBodyBytes) // room for base64 and escapes
-	if err := cmp.Or(err, required("routing_key", body.RoutingKey != nil), required("payload", body.Payload != nil)); err != nil {
+	several := len(body.Payloads) > 0
+	if err := cmp.Or(err, required("routing_key", body.RoutingKey != nil), required("payload", body.Payload != nil || several)); err != nil {
 		return err
+	}
+	switch {
+	case several && body.Payload != nil, len(body.Payloads) > maxMessageCount:
+		return badRequest("give either 'payload' or up to %d 'payloads'", maxMessageCount)
+	case !several:
+		body.Payloads = []string{*body.Payload}
 	}
 	m, err := r.addressed(*body.RoutingKey, body.Properties)
 	if err != nil {
 		return err
 	}
-	switch body.Encoding {
-	case "string":
-		m.Body = []byte(*body.Payload)
-	case "base64":
-		if m.Body, err = base64.StdEncoding.DecodeString(*body.Payload); err != nil {
-			return badRequest("the field 'payload' is not base64: %v", err)
+	bodies := make([][]byte, len(body.Payloads))
+	for i, payload := range body.Payloads {
+		if bodies[i], err = r.decodePayload(payload, body.Encoding); err != nil {
+			return err
 		}
-	default:
-		return badRequest("the field 'payload_encoding' must be 'string' or 'base64'")
-	}
-	if int64(len(m.Body)) > r.MaxMessageBytes {
-		return badRequest("message size %d is larger than configured max size %d", len(m.Body), r.MaxMessageBytes)
 	}
 	if err := r.checkRoom(); err != nil {
 		return err
 	}
-	routed, err := client.Publish(r.ctx, m)
+	var outcome struct {
+		Routed  bool  `json:"routed"`
+		Refused []int `json:"refused,omitempty"`
+	}
+	if several {
+		outcome.Routed, outcome.Refused, err = client.PublishEach(r.ctx, m, bodies)
+	} else {
+		m.Body = bodies[0]
+		outcome.Routed, err = client.Publish(r.ctx, m)
+	}
 	if err != nil {
 		return err
 	}
-	return reply(r, map[string]bool{"routed": routed})
+	return reply(r, outcome)
+}
+
+func (r *request) decodePayload(payload, encoding string) (body []byte, err error) {
+	switch encoding {
+	case "string":
+		body = []byte(payload)
+	case "base64":
+		if body, err = base64.StdEncoding.DecodeString(payload); err != nil {
+			return nil, badRequest("the field 'payload' is not base64: %v", err)
+		}
+	default:
+		return nil, badRequest("the field 'payload_encoding' must be 'string' or 'base64'")
+	}
+	if int64(len(body)) > r.MaxMessageBytes {
+		return nil, badRequest("message size %d is larger than configured max size %d", len(body), r.MaxMessageBytes)
+	}
+	return body, nil
 }
 
 // checkRoom refuses a publisher whom AMQP would block.
@@ -220,18 +247,21 @@ func (r *request) getMessages(client *broker.Client) error {
 	}
 	var taken []stats.Browsed
 	err = client.Borrow(r.ctx, q, func(source *broker.Consumer) error {
-		for size := 0; len(taken) < min(int(*body.Count), maxMessageCount) && size < stats.MaxPageBytes; {
-			delivery, behind, found, err := source.Get(r.ctx, false)
+		wanted := min(int(*body.Count), maxMessageCount)
+		for size := 0; len(taken) < wanted && size < stats.MaxPageBytes; {
+			deliveries, remaining, err := source.Take(r.ctx, uint64(wanted-len(taken)))
 			if err != nil {
 				return err
-			} else if !found {
+			} else if len(deliveries) == 0 {
 				break
 			}
-			m, err := stats.Open(&delivery, behind, cmp.Or(int(body.Truncate), math.MaxInt))
-			if err != nil {
-				return err
+			for i := 0; i < len(deliveries) && size < stats.MaxPageBytes; i++ {
+				m, err := stats.Open(&deliveries[i], remaining+uint64(len(deliveries)-1-i), cmp.Or(int(body.Truncate), math.MaxInt))
+				if err != nil {
+					return err
+				}
+				taken, size = append(taken, m), size+len(deliveries[i].Record)
 			}
-			taken, size = append(taken, m), size+len(delivery.Record)
 		}
 		source.Settle(settlement, 1, uint64(len(taken)))
 		return nil

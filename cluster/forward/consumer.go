@@ -42,12 +42,15 @@ type Sink interface {
 // Consumer holds deliveries from one queue until they are settled.
 type Consumer struct {
 	held
-	queue uint64
+	queue  uint64
+	getter bool
 
 	// Guarded by the link's receiving.
 	sink    Sink
 	ended   func(error)
 	arrived []Delivery
+	// taken gathers a getter's deliveries, until the outcome of their Take.
+	taken []Delivery
 
 	// Guarded by the link's mu.
 	windowBytes, drainedBytes int
@@ -104,10 +107,10 @@ func (l *Link) Consume(ctx context.Context, spec queue.Consume, sink Sink) (*Con
 	return nil, err
 }
 
-// Getter returns a consumer that is served only by Get. If the link loses what
+// Getter returns a consumer that is served only by Get and Take. If the link loses what
 // it holds, onLost hears ErrUnavailable or ErrExpired, under the rules of a Sink.
 func (l *Link) Getter(queueID uint64, onLost func(error)) *Consumer {
-	c := &Consumer{queue: queueID, ended: onLost}
+	c := &Consumer{queue: queueID, ended: onLost, getter: true}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.register(c)
@@ -130,6 +133,22 @@ func (c *Consumer) Get(ctx context.Context, noAck bool) (d Delivery, remaining u
 			return Delivery{}, 0, false, nil
 		}
 		// Expired messages are in the way, and each try removes more of them.
+	}
+}
+
+// Take is Get for up to count messages in one commit. It may return fewer than there are,
+// but none only if the queue is empty. One goroutine may call it at a time.
+func (c *Consumer) Take(ctx context.Context, count uint64) (taken []Delivery, remaining uint64, err error) {
+	for {
+		var arrived []Delivery
+		collect := func(*event) { arrived, c.taken = c.taken, nil }
+		outcome, err := c.link.call(ctx, c.epoch, collect, func(b *queue.Batch) { b.Take(c.id, c.queue, count) })
+		if err != nil {
+			return nil, 0, err
+		}
+		if len(arrived) > 0 || outcome.Messages == 0 || count == 0 {
+			return arrived, outcome.Messages, nil
+		}
 	}
 }
 

@@ -31,7 +31,9 @@ func (l *Link) receive(epoch uint64, r *report) error {
 		if c == nil || c.id != e.Consumer {
 			c = l.consumer(e.Consumer)
 		}
-		if c != nil && c.sink != nil {
+		if c != nil && c.getter {
+			c.taken = append(c.taken, e.delivery())
+		} else if c != nil && c.sink != nil {
 			if len(c.arrived) == 0 {
 				l.touched = append(l.touched, c)
 			}

@@ -1,18 +1,13 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/warrenmq/warren/cmd/internal/client"
 	"github.com/warrenmq/warren/cmd/internal/display"
@@ -58,35 +53,41 @@ func (c *publishCommand) Run(ctx context.Context, s *session) error {
 	return c.publish(ctx, s, body)
 }
 
+func (c *publishCommand) publish(ctx context.Context, s *session, body []byte) error {
+	refused, err := c.publishEach(ctx, s, [][]byte{body})
+	if len(refused) > 0 {
+		return errors.New("the queue refused the message")
+	}
+	return err
+}
+
 func (c *publishCommand) publishLines(ctx context.Context, s *session) error {
 	var progress display.Progress
 	if !display.IsTerminal(os.Stdin) {
 		progress = display.Count("Publishing")
 	}
 	defer progress.Done()
-	lines := bufio.NewScanner(transform.NewReader(os.Stdin, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxBodyBytes)
-	for number := 1; ; number++ {
-		line, err := interruptibly(ctx, func() ([]byte, error) {
-			if !lines.Scan() {
-				return nil, cmp.Or(lines.Err(), io.EOF)
-			}
-			return lines.Bytes(), nil
-		})
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
-			err = c.publish(ctx, s, line)
-		}
+	first := 1
+	for lines, err := range lineBatches(ctx, os.Stdin) {
 		if err != nil {
-			return fmt.Errorf("line %d: %w", number, err)
+			return fmt.Errorf("line %d: %w", first, err)
 		}
-		progress.Add(1)
+		last := first + len(lines) - 1
+		refused, err := c.publishEach(ctx, s, lines)
+		if err != nil {
+			return fmt.Errorf("%s: %w", lineRange(first, last), err)
+		}
+		if len(refused) > 0 {
+			return fmt.Errorf("the queue refused %s, and nothing after line %d was sent", lineList(first, refused), last)
+		}
+		progress.Add(len(lines))
+		first = last + 1
 	}
+	return nil
 }
 
-// publish returns once the message is confirmed.
-func (c *publishCommand) publish(ctx context.Context, s *session, body []byte) error {
+// publishEach returns once each message is confirmed or refused, with the positions of the refused.
+func (c *publishCommand) publishEach(ctx context.Context, s *session, bodies [][]byte) (refused []int, err error) {
 	properties := client.Object{"delivery_mode": amqp.Persistent}
 	for name, value := range c.Properties {
 		properties[name] = value
@@ -94,13 +95,20 @@ func (c *publishCommand) publish(ctx context.Context, s *session, body []byte) e
 	if len(c.Headers) > 0 {
 		properties["headers"] = c.Headers.object()
 	}
-	outcome, err := client.Post[struct{ Routed bool }](ctx, s.Client, c.path(s, "publish"), client.Object{
-		"routing_key": c.Key, "properties": properties, "payload": base64.StdEncoding.EncodeToString(body), "payload_encoding": "base64",
+	payloads := make([]string, len(bodies))
+	for i, body := range bodies {
+		payloads[i] = base64.StdEncoding.EncodeToString(body)
+	}
+	outcome, err := client.Post[struct {
+		Routed  bool
+		Refused []int
+	}](ctx, s.Client, c.path(s, "publish"), client.Object{
+		"routing_key": c.Key, "properties": properties, "payloads": payloads, "payload_encoding": "base64",
 	})
 	if err == nil && !outcome.Routed {
-		return errUnrouted
+		err = errUnrouted
 	}
-	return err
+	return outcome.Refused, err
 }
 
 type routeCommand struct{ addressFlags }

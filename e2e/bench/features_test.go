@@ -65,7 +65,8 @@ func BenchmarkFeatures(b *testing.B) {
 	for _, f := range []feature{
 		{"delays", delays, "messages", 300, 10_000 * g},
 		{"deduplication", deduplication, "messages", 300, 10_000 * g},
-		{"cli-messages", commandMessages, "messages", 1, 20_000 * g},
+		{"cli-publish", commandPublish, "lines", 1, 20_000 * g},
+		{"cli-consume", commandConsume, "messages", 1, 2000 * g},
 		{"cli-list", commandList, "queues", 10, 2000 * g},
 	} {
 		f.run(b, warren, false)

@@ -68,11 +68,19 @@ func (s *site) command(input []byte, args ...string) []byte {
 	return []byte(harness.Output(s.b, cmd))
 }
 
-func commandMessages(s *site, count int) round {
+func commandPublish(s *site, count int) round {
 	queue, lines := s.queue(nil), bytes.Repeat([]byte(strings.Repeat("x", len(body))+"\n"), count)
 	return func() int {
 		s.command(lines, "publish", "--lines", queue)
-		harness.Equal(s.b, "all lines came back", bytes.Equal(s.command(nil, "consume", queue), lines), true)
+		return s.purge(queue, count)
+	}
+}
+
+func commandConsume(s *site, count int) round {
+	queue := s.queue(nil)
+	return func() int {
+		s.publish("", count, to(queue))
+		harness.Equal(s.b, "lines", bytes.Count(s.command(nil, "consume", queue), []byte("\n")), count)
 		return count
 	}
 }

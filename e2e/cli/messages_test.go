@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -70,4 +72,19 @@ func TestRedrive(t *testing.T) {
 	client.WaitMessages("dead", 2)
 	harness.Contains(t, sh.run(incomplete, "redrive", "dead"), "Moved 1, skipped 1, 1 remaining.")
 	client.Drain("work", "job")
+}
+
+func TestManyLinesKeepTheirOrderAndRefusalsAreNamed(t *testing.T) {
+	t.Parallel()
+	const room = 5000
+	sh, url := inOwnVhost(t)
+	sh.run(ok, "queue", "declare", "q", "--arg", fmt.Sprint("x-max-length=", room), "--arg", "x-overflow=reject-publish")
+	var lines []string
+	for i := range room + 1 {
+		lines = append(lines, strconv.Itoa(i))
+	}
+	harness.Contains(t, sh.reading(strings.Join(lines, "\n")).run(failed, "publish", "q", "--lines"), fmt.Sprint("refused line ", room+1, ","))
+	harness.Contains(t, sh.run(failed, "publish", "q", "one more"), "refused")
+	client := harness.Connect(t, url)
+	harness.Expect(t, client.Subscribe("q", nil), lines[:room]...)
 }

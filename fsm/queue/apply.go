@@ -113,6 +113,10 @@ func (s *shard) applyCommand(l *link, index uint64, d *decoder) {
 		if holder, id, noAck := d.uint(), d.uint(), d.bool(); !d.failed {
 			s.answer(l, seq, s.get(l, holder, id, noAck))
 		}
+	case opTake:
+		if holder, id, count := d.uint(), d.uint(), d.uint(); !d.failed {
+			s.answer(l, seq, s.take(l, holder, id, count))
+		}
 	case opInspect:
 		if id, renew := d.uint(), d.bool(); !d.failed {
 			s.answer(l, seq, s.inspect(id, renew))

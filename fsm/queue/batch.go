@@ -144,6 +144,10 @@ func (b *Batch) Release(consumer uint64) { b.add(opRelease, consumer) }
 // messages left means that too many expired ones were in the way: ask again.
 func (b *Batch) Get(holder, queue uint64, noAck bool) { b.add(opGet, holder, queue, bit(noAck)) }
 
+// Take is Get for up to count messages, as far as a bound on their number and size allows.
+// They come as deliveries, ahead of an Outcome that is OK with the number left, or NotFound.
+func (b *Batch) Take(holder, queue, count uint64) { b.add(opTake, holder, queue, count) }
+
 // Inspect asks for a queue's counts. With renew, it also restarts x-expires.
 // Its Outcome is OK or NotFound.
 func (b *Batch) Inspect(queue uint64, renew bool) { b.add(opInspect, queue, bit(renew)) }

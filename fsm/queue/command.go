@@ -103,6 +103,7 @@ const (
 	opDelete
 	opRoute
 	opTransferred
+	opTake
 )
 
 // The optional fields that an encoded Publish carries.

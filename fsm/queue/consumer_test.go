@@ -145,6 +145,26 @@ func TestGet(t *testing.T) {
 	equal(t, "doomed", r.m.Doomed(), nil)
 }
 
+func TestTake(t *testing.T) {
+	r, n := start(t, &config{})
+	n.publish("a b c")
+	n.Take(1, 1, 2)
+	n.Take(1, 1, 2)
+	n.Take(2, 9, 2)
+	n.want("1:a 1:b ok(1,0) 1:c ok not-found")
+	n.Release(1)
+	n.flush()
+	r.wantReady(1, "a b c")
+
+	for size, want := range map[int]int{1: maxTakeMessages, fullTakeBytes / 2: 2} {
+		r, n := start(t, &config{})
+		n.publish(strings.Repeat(strings.Repeat("x", size)+" ", want+1))
+		n.Take(1, 1, math.MaxUint64)
+		n.flush()
+		equal(t, "taken", r.stats(1).Unacked, int64(want))
+	}
+}
+
 func TestRequeueOrder(t *testing.T) {
 	for name, c := range map[string]struct {
 		config *config

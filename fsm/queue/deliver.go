@@ -2,6 +2,12 @@ package queue
 
 import "math"
 
+// A Take ends at either of these.
+const (
+	maxTakeMessages = 1024
+	fullTakeBytes   = 4 << 20
+)
+
 // serve delivers all that a queue's consumers can take, and then enforces its limit.
 func (s *shard) serve(q *queue) {
 	var m message
@@ -69,7 +75,8 @@ func (s *shard) handOver(c *consumer, m *message, noAck bool, event *Event) {
 	}
 }
 
-func (s *shard) get(l *link, holder, id uint64, noAck bool) Event {
+// withGetter answers a command that has fn take messages for a holder.
+func (s *shard) withGetter(l *link, holder, id uint64, fn func(*consumer) Event) Event {
 	q, c := s.queues[id], l.consumers[holder]
 	switch {
 	case q == nil:
@@ -80,17 +87,35 @@ func (s *shard) get(l *link, holder, id uint64, noAck bool) Event {
 		return Event{Status: InUse}
 	}
 	s.renew(q)
-	var outcome Event
-	var m message
-	if s.takeNext(q, &m) {
-		s.handOver(c, &m, noAck, &outcome)
-	} else {
-		outcome.Status = Empty
-	}
+	outcome := fn(c)
 	outcome.Messages = uint64(q.counts.Ready)
 	// Expired messages may have held up the consumers until now.
 	s.serve(q)
 	return outcome
+}
+
+func (s *shard) get(l *link, holder, id uint64, noAck bool) Event {
+	return s.withGetter(l, holder, id, func(c *consumer) (outcome Event) {
+		var m message
+		if !s.takeNext(c.queue, &m) {
+			return Event{Status: Empty}
+		}
+		s.handOver(c, &m, noAck, &outcome)
+		return outcome
+	})
+}
+
+func (s *shard) take(l *link, holder, id, count uint64) Event {
+	return s.withGetter(l, holder, id, func(c *consumer) Event {
+		var m message
+		for count, size := min(count, maxTakeMessages), int64(0); count > 0 && size < fullTakeBytes && s.takeNext(c.queue, &m); count-- {
+			event := s.newEvent(l)
+			event.Kind = Delivery
+			s.handOver(c, &m, false, event)
+			size += m.size()
+		}
+		return Event{}
+	})
 }
 
 func (s *shard) settle(l *link, settle *Settle) {
