@@ -206,7 +206,7 @@ func (r *Recovery) rewriteMetadata(metadata *copyOf, change *clusterpb.Recover) 
 		return err
 	}
 	snapshot := r.machine.Snapshot()
-	metadata.store.Keep(sink, snapshot.Extents())
+	metadata.store.Keep(sink, snapshot.Extents)
 	if err := snapshot.Write(sink); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}

@@ -29,8 +29,17 @@ type Machine interface {
 
 // Snapshot is an immutable capture of a machine.
 type Snapshot interface {
+	// Write makes use of a w that is a PartWriter.
 	Write(w io.Writer) error
 	// Extents yields every part of the log that the capture refers to, in no
 	// particular order and possibly more than once. One may have absorbed others.
-	Extents() iter.Seq[storage.Extent]
+	// Those in entries before from may be left out.
+	Extents(from uint64) iter.Seq[storage.Extent]
+}
+
+// PartWriter can take part of a snapshot over from the previous one.
+type PartWriter interface {
+	// WritePart has the effect of write. For as long as the process runs, one id
+	// must mean the same bytes.
+	WritePart(id uint64, write func(io.Writer) error) error
 }

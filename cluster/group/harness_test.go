@@ -326,7 +326,7 @@ type listSnapshot []listItem
 
 func (s listSnapshot) Write(w io.Writer) error { return json.NewEncoder(w).Encode(s) }
 
-func (s listSnapshot) Extents() iter.Seq[storage.Extent] {
+func (s listSnapshot) Extents(uint64) iter.Seq[storage.Extent] {
 	return func(yield func(storage.Extent) bool) {
 		for _, item := range s {
 			if !yield(item.Extent) {

@@ -85,7 +85,7 @@ type capture struct {
 }
 
 func (c capture) Persist(sink raft.SnapshotSink) error {
-	c.store.Keep(sink, c.state.Extents())
+	c.store.Keep(sink, c.state.Extents)
 	return c.state.Write(sink)
 }
 

@@ -121,7 +121,9 @@ func (s *snapshot) Write(w io.Writer) error {
 	return out.Flush()
 }
 
-func (s *snapshot) Extents() iter.Seq[storage.Extent] { return func(func(storage.Extent) bool) {} }
+func (s *snapshot) Extents(uint64) iter.Seq[storage.Extent] {
+	return func(func(storage.Extent) bool) {}
+}
 
 // Restore replaces the state with a snapshot's. If it fails, the state is as it was.
 func (m *Machine) Restore(index uint64, r io.Reader) error {

@@ -224,7 +224,7 @@ func BenchmarkSnapshot(b *testing.B) {
 		"write":   func(b *testing.B) { equal(b, "error", snapshot.Write(io.Discard), nil) },
 		"restore": func(b *testing.B) { restore(b, saved) },
 		"extents": func(*testing.B) {
-			for range snapshot.Extents() {
+			for range snapshot.Extents(0) {
 			}
 		},
 	} {

@@ -42,12 +42,23 @@ func (f *frozenLane) advance() bool {
 	return true
 }
 
+// encodedRun is messages in a lane's encoding. Part is 0 unless they are all of such a block.
+type encodedRun struct {
+	data   []byte
+	extras []*extra
+	part   uint64
+}
+
 // encoded yields the messages after the head, block by block.
-func (f *frozenLane) encoded() iter.Seq2[[]byte, []*extra] {
-	return func(yield func([]byte, []*extra) bool) {
+func (f *frozenLane) encoded() iter.Seq[encodedRun] {
+	return func(yield func(encodedRun) bool) {
 		for b, offset, extraPos := f.first, f.offset, f.extraPos; b != nil; offset, extraPos = 0, 0 {
 			contents := f.contentsOf(b)
-			if !yield(contents.data[offset:], contents.extras[extraPos:]) {
+			run := encodedRun{data: contents.data[offset:], extras: contents.extras[extraPos:]}
+			if offset == 0 && b != f.tail {
+				run.part = b.part
+			}
+			if !yield(run) {
 				return
 			}
 			b = contents.next
@@ -57,9 +68,11 @@ func (f *frozenLane) encoded() iter.Seq2[[]byte, []*extra] {
 
 // digest sums up a block, so that each snapshot of a backlog need not decode it again.
 type digest struct {
-	spans    spans
-	messages int64
-	last     message
+	// spans is left out if there are too many.
+	spans     spans
+	lastIndex uint64 // the highest of any span
+	messages  int64
+	last      message
 }
 
 // spans covers records, with those that lie together in the log merged.
@@ -71,33 +84,48 @@ func (s *spans) add(e storage.Extent) {
 	}
 }
 
-// eachRecord visits the head's record, and then the spans of each block.
-func (f frozenLane) eachRecord(visit recordVisitor) bool {
+// eachRecord visits the head's record, and then the spans of each block that reaches entry from.
+func (f frozenLane) eachRecord(from uint64, visit recordVisitor) bool {
 	more := visit(f.head.ref, f.head.chunks())
-	var scratch digest
+	var scratch spans
 	for more && f.first != nil {
-		more = visit(storage.Extent{}, f.passBlock(&scratch).spans)
+		more = visit(storage.Extent{}, f.passBlock(from, &scratch))
 	}
 	return more
 }
 
-// passBlock moves to the last message of the first block, and sums up those that it passed.
-func (f *frozenLane) passBlock(scratch *digest) *digest {
-	b := f.first
+// passBlock moves to the last message of the first block, and returns the spans of those that it passed.
+func (f *frozenLane) passBlock(from uint64, scratch *spans) spans {
+	b, before := f.first, f.count
 	whole := f.offset == 0 && b != f.tail
-	if known := b.digest.Load(); whole && known != nil {
+	known := b.digest.Load()
+	if whole && known != nil && (known.spans != nil || known.lastIndex < from) {
 		f.head, f.count, f.first = known.last, f.count-known.messages, b.next
-		return known
-	}
-	scratch.spans, scratch.messages = scratch.spans[:0], 0
-	for ; f.first == b && f.advance(); scratch.messages++ {
-		for _, chunk := range f.head.chunks() {
-			scratch.spans.add(chunk)
+		if known.lastIndex < from {
+			return nil
 		}
-		scratch.spans.add(f.head.ref)
+		return known.spans
 	}
-	if whole && int64(len(scratch.spans))*minMessagesPerSpan <= scratch.messages {
-		b.digest.Store(&digest{slices.Clone(scratch.spans), scratch.messages, f.head})
+	*scratch = (*scratch)[:0]
+	for f.first == b && f.advance() {
+		for _, chunk := range f.head.chunks() {
+			scratch.add(chunk)
+		}
+		scratch.add(f.head.ref)
 	}
-	return scratch
+	if whole && known == nil {
+		b.digest.Store(newDigest(*scratch, before-f.count, f.head))
+	}
+	return *scratch
+}
+
+func newDigest(covered spans, messages int64, last message) *digest {
+	d := &digest{messages: messages, last: last}
+	for _, span := range covered {
+		d.lastIndex = max(d.lastIndex, span.Index)
+	}
+	if int64(len(covered))*minMessagesPerSpan <= messages {
+		d.spans = slices.Clone(covered)
+	}
+	return d
 }

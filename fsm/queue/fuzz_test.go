@@ -54,7 +54,7 @@ func FuzzRestore(f *testing.F) {
 		if r.m.Restore(1, bytes.NewReader(data)) != nil {
 			return
 		}
-		for range r.m.Snapshot().Extents() {
+		for range r.m.Snapshot().Extents(0) {
 		}
 		n := r.node("fuzz", math.MaxUint64)
 		r.m.EachStats(func(s Stats) {

@@ -59,12 +59,23 @@ func mustApply(t testing.TB, m *Machine, index uint64, data []byte) {
 	}
 }
 
+// save returns a snapshot in a single frame, so that equal states give equal bytes.
 func save(t testing.TB, m *Machine) []byte {
 	var out bytes.Buffer
 	if err := m.Snapshot().Write(&out); err != nil {
 		t.Fatal(err)
 	}
-	return out.Bytes()
+	return inOneFrame(out.Bytes())
+}
+
+func inOneFrame(saved []byte) []byte {
+	var contents []byte
+	for frames := (decoder{data: saved, pos: 1}); frames.more(); {
+		contents = append(contents, frames.bytes()...)
+	}
+	joined := encoder{[]byte{formatVersion}}
+	joined.bytes(contents)
+	return joined.data
 }
 
 func restore(t testing.TB, saved []byte) *Machine {

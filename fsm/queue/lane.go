@@ -5,12 +5,17 @@ import (
 	"sync/atomic"
 )
 
-// A lane starts with small blocks, so that many short queues stay cheap.
+// A lane starts with small blocks, so that many short queues stay cheap. Those of a
+// very long one are large enough to be stored once each, as parts of snapshots.
 const (
 	smallBlockBytes   = 256
 	largeBlockBytes   = 4096
+	partBlockBytes    = 128 << 10
 	shortLaneMessages = 256
+	longLaneMessages  = 64 << 10
 )
+
+var lastPart atomic.Uint64
 
 // block holds encoded messages, and the extras of those that have one. Only a
 // lane's last block changes, and only by growing.
@@ -19,6 +24,8 @@ type block struct {
 	// generation is the shard's when the block was taken. A block of an earlier
 	// one may be shared with a reader, and is not used again.
 	generation uint64
+	// part is 0 unless the block has partBlockBytes.
+	part uint64
 	// digest is set by readers, once the block has stopped growing.
 	digest atomic.Pointer[digest]
 }
@@ -42,9 +49,10 @@ var (
 func (b *block) recycle() {
 	clear(b.extras)
 	b.data, b.extras, b.next = b.data[:0], b.extras[:0], nil
-	if cap(b.data) == smallBlockBytes {
+	switch cap(b.data) {
+	case smallBlockBytes:
 		smallBlocks.Put(b)
-	} else {
+	case largeBlockBytes:
 		largeBlocks.Put(b)
 	}
 }
@@ -105,11 +113,16 @@ func (l *lane) push(m *message, generation uint64) {
 }
 
 func (l *lane) addBlock(generation uint64) {
-	pool := &largeBlocks
-	if l.count < shortLaneMessages {
-		pool = &smallBlocks
+	var b *block
+	switch {
+	case l.count < shortLaneMessages:
+		b = smallBlocks.Get().(*block)
+	case l.count < longLaneMessages:
+		b = largeBlocks.Get().(*block)
+	default:
+		b = newBlock(partBlockBytes)
+		b.part = lastPart.Add(1)
 	}
-	b := pool.Get().(*block)
 	b.generation = generation
 	if l.first == nil {
 		l.first = b

@@ -145,7 +145,7 @@ func TestChunkedRecord(t *testing.T) {
 	n.publish("small")
 	n.flush()
 	kept := map[string]bool{}
-	for x := range r.m.Snapshot().Extents() {
+	for x := range r.m.Snapshot().Extents(0) {
 		kept[r.read(x, nil)] = true
 	}
 	equal(t, "extents during the upload", kept, map[string]bool{"one-": true, "small": true})

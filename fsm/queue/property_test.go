@@ -224,7 +224,7 @@ func TestDeepQueueAgreesWithASortedList(t *testing.T) {
 			equal(t, "ready", r.stats(1).Ready, int64(len(ready)))
 			var late bytes.Buffer
 			equal(t, "error", before.Write(&late), nil)
-			equal(t, "a capture is unchanged", bytes.Equal(late.Bytes(), saved), true)
+			equal(t, "a capture is unchanged", bytes.Equal(inOneFrame(late.Bytes()), saved), true)
 			if round%3 == 2 {
 				r.m = restore(t, save(t, r.m))
 			}

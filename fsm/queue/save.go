@@ -6,10 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/warrenmq/warren/fsm"
 	"github.com/warrenmq/warren/storage"
 )
 
-// Write stores the capture. Replicas in the same state write the same bytes.
+// Write stores the capture. Replicas in the same state write the same bytes, though in other frames.
 func (s *snapshot) Write(out io.Writer) error {
 	w := &frameWriter{out: out}
 	w.write([]byte{formatVersion})
@@ -64,17 +65,35 @@ func (w *frameWriter) queue(q *queueImage) {
 		w.item()
 		flags(w, &l.open, &l.returning)
 		w.message(new(message), &l.head)
-		for data, extras := range l.encoded() {
-			w.encodedMessages(data, extras)
+		for run := range l.encoded() {
+			w.run(run)
 		}
 		w.end()
 	}
 	w.end()
 }
 
+// run puts a part into frames of its own, so that its bytes depend on nothing around it.
+func (w *frameWriter) run(run encodedRun) {
+	parts, ok := w.out.(fsm.PartWriter)
+	if !ok || run.part == 0 {
+		w.encodedMessages(run.data, run.extras)
+		return
+	}
+	if w.flush(); w.err == nil {
+		w.err = parts.WritePart(run.part, func(out io.Writer) error {
+			part := frameWriter{out: out}
+			part.encodedMessages(run.data, run.extras)
+			part.flush()
+			return part.err
+		})
+	}
+}
+
 // encodedMessages writes what message would, from a lane's own encoding.
 func (w *frameWriter) encodedMessages(data []byte, extras []*extra) {
-	if len(extras) == 0 && len(w.data)+len(data) <= frameBytes {
+	if len(extras) == 0 {
+		w.endFullFrame()
 		w.raw(data)
 		return
 	}

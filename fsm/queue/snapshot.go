@@ -102,9 +102,9 @@ func (l *link) capture() linkImage {
 }
 
 // Extents covers the parts of every record that the capture refers to.
-func (s *snapshot) Extents() iter.Seq[storage.Extent] {
+func (s *snapshot) Extents(from uint64) iter.Seq[storage.Extent] {
 	return func(yield func(storage.Extent) bool) {
-		s.eachRecord(func(ref storage.Extent, chunks []storage.Extent) bool {
+		s.eachRecord(from, func(ref storage.Extent, chunks []storage.Extent) bool {
 			for _, chunk := range chunks {
 				if !yield(chunk) {
 					return false
@@ -118,10 +118,10 @@ func (s *snapshot) Extents() iter.Seq[storage.Extent] {
 // recordVisitor returns false to end the visit.
 type recordVisitor func(ref storage.Extent, chunks []storage.Extent) bool
 
-func (s *snapshot) eachRecord(visit recordVisitor) {
+func (s *snapshot) eachRecord(from uint64, visit recordVisitor) {
 	for i := range s.queues {
 		for _, l := range s.queues[i].lanes {
-			if !l.eachRecord(visit) {
+			if !l.eachRecord(from, visit) {
 				return
 			}
 		}

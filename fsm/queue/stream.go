@@ -119,6 +119,9 @@ func (w *frameWriter) endFullFrame() {
 func (w *frameWriter) end() { w.uint(0) }
 
 func (w *frameWriter) flush() {
+	if len(w.data) == 0 {
+		return
+	}
 	w.write(binary.AppendUvarint(nil, uint64(len(w.data))))
 	w.write(w.data)
 	w.data = w.data[:0]

@@ -52,10 +52,11 @@ func BenchmarkBacklog(b *testing.B) {
 		return storage.Extent{Index: uint64(1 + n/perEntry%count), Offset: uint32(n % perEntry * messageBytes), Length: messageBytes}
 	}
 	sink := must(s.Snapshots().Create(1, count, 1, raft.Configuration{}, 0, nil))
-	s.Keep(sink, func(yield func(storage.Extent) bool) {
-		for n := 0; n < count*perEntry && yield(extent(n)); n++ {
-		}
-	})
+	var extents []storage.Extent
+	for n := range count * perEntry {
+		extents = append(extents, extent(n))
+	}
+	s.Keep(sink, listed(extents))
 	check(sink.Close())
 
 	reads := func(pick func(n int) int, cache bool) func(*testing.B) {

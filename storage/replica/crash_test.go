@@ -94,13 +94,20 @@ func deleteSuffix(n uint64) step {
 	}
 }
 
+func takeSnapshot(p *promises) error {
+	err := writeSnapshot(p.Store, p.last, p.term, p.live, true)
+	if err == nil {
+		p.snapshotIndex = p.last
+	}
+	return err
+}
+
 // snapshotAndCollect also waits for the old files to be freed or compacted.
 func snapshotAndCollect(p *promises) error {
 	before := must(p.Log().FirstIndex())
-	if err := writeSnapshot(p.Store, p.last, p.term, p.live, true); err != nil {
+	if err := takeSnapshot(p); err != nil {
 		return err
 	}
-	p.snapshotIndex = p.last
 	for deadline := time.Now().Add(time.Minute); must(p.Log().FirstIndex()) == before; time.Sleep(100 * time.Microsecond) {
 		if p.disk.Failed() {
 			return disk.ErrPowerCut
@@ -199,6 +206,7 @@ func TestCrashAtEveryWrite(t *testing.T) {
 		"log":        {appendEntries(18, 5, false), deleteSuffix(2), elect, appendEntries(18, 5, true), deleteSuffix(20), elect, appendEntries(6, 5, true), restart, appendEntries(3, 5, false)},
 		"freeing":    {appendEntries(36, 1000, false), snapshotAndCollect, appendEntries(36, 1000, true), snapshotAndCollect},
 		"compaction": {appendEntries(36, 2, true), snapshotAndCollect, consumeHalf, appendEntries(27, 3, false), snapshotAndCollect},
+		"parts":      {appendEntries(18, 1, true), takeSnapshot, appendEntries(9, 1, true), takeSnapshot, consumeHalf, takeSnapshot, restart, takeSnapshot},
 		"import":     {appendEntries(12, 2, false), install(t), elect, appendEntries(6, 2, true), restart},
 	} {
 		t.Run(name, func(t *testing.T) {

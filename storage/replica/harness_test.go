@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"math/rand/v2"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/warrenmq/warren/storage"
 	"github.com/warrenmq/warren/storage/disk"
+	"github.com/warrenmq/warren/storage/segment"
 )
 
 const (
@@ -104,16 +106,38 @@ func writeSnapshot(s *Store, index, term uint64, live []message, local bool) err
 	if err != nil {
 		return err
 	}
-	if live = slices.Clone(live); local {
-		s.Keep(sink, func(yield func(storage.Extent) bool) {
-			for _, m := range live {
-				if !yield(m.Extent) {
-					return
-				}
-			}
-		})
+	var extents []storage.Extent
+	for _, m := range live {
+		extents = append(extents, m.Extent)
 	}
-	return errors.Join(json.NewEncoder(sink).Encode(live), sink.Close())
+	if local {
+		s.Keep(sink, listed(extents))
+	}
+	// Each full run of messages is a part.
+	const partMessages = 8
+	for run := range slices.Chunk(live, partMessages) {
+		write := func(w io.Writer) error { return json.NewEncoder(w).Encode(run) }
+		if local && len(run) == partMessages {
+			err = sink.(partWriter).WritePart(run[0].Index<<32|run[partMessages-1].Index, write)
+		} else {
+			err = write(sink)
+		}
+		if err != nil {
+			return errors.Join(err, sink.Cancel())
+		}
+	}
+	return sink.Close()
+}
+
+type partWriter interface {
+	WritePart(id uint64, write func(io.Writer) error) error
+}
+
+// listed leaves out all that it may.
+func listed(extents []storage.Extent) segment.Extents {
+	return func(from uint64) iter.Seq[storage.Extent] {
+		return slices.Values(slices.DeleteFunc(slices.Clone(extents), func(e storage.Extent) bool { return e.Index < from }))
+	}
 }
 
 func readSnapshot(s *Store) (index uint64, live []message, err error) {
@@ -133,7 +157,11 @@ func readSnapshot(s *Store) (index uint64, live []message, err error) {
 	if int64(len(encoded)) != meta.Size {
 		return 0, nil, fmt.Errorf("the snapshot has %d bytes and claims %d", len(encoded), meta.Size)
 	}
-	err = json.Unmarshal(encoded, &live)
+	for runs := json.NewDecoder(bytes.NewReader(encoded)); err == nil && runs.More(); {
+		var run []message
+		err = runs.Decode(&run)
+		live = append(live, run...)
+	}
 	return meta.Index, live, err
 }
 

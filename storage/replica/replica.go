@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,7 @@ const (
 	boltName       = "log.db"
 	logPrefix      = "log-"
 	snapshotPrefix = "snapshot-"
+	partPrefix     = "part-"
 
 	maxNodeNameBytes    = 255
 	idSuffixLetters     = 12
@@ -87,6 +89,7 @@ type Store struct {
 	overlapMu sync.Mutex
 	overlap   bool
 
+	parts    partSet
 	schedule schedule
 }
 
@@ -160,6 +163,7 @@ func (s *Store) recover() error {
 		return err
 	}
 	var newest raft.SnapshotMeta
+	var parts []string
 	if current.Snapshot != 0 {
 		var reader *snapshot.Reader
 		var err error
@@ -170,8 +174,11 @@ func (s *Store) recover() error {
 		if newest.Size, err = reader.Drain(func(int) error { return nil }); err != nil {
 			return err
 		}
+		parts = slices.Sorted(slices.Values(reader.Parts))
 	}
 	s.newest.Store(&newest)
+	s.parts.adopt(parts)
+	s.schedule.costBytes = newest.Size
 
 	if current.Kind == Metadata {
 		var err error
@@ -186,7 +193,9 @@ func (s *Store) recover() error {
 		s.segments.Store(log)
 	}
 	err := disk.Sweep(s.fs, s.dir, func(name string) bool {
+		_, included := slices.BinarySearch(parts, name)
 		return strings.HasPrefix(name, logPrefix) && name != logName(current.Log) ||
+			strings.HasPrefix(name, partPrefix) && !included ||
 			strings.HasPrefix(name, snapshotPrefix) && name != snapshotName(current.Snapshot)
 	})
 	if err != nil {

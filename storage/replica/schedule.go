@@ -11,7 +11,7 @@ const (
 	// logPerSnapshotByte keeps snapshots to a third of all that a shard writes.
 	logPerSnapshotByte = 2
 	// logPerBacklogByte replaces it for a backlog, whose messages take a few bytes of a
-	// snapshot each and must all be walked. The log still grows no larger than the backlog.
+	// snapshot each unless they are in parts. The log still grows no larger than the backlog.
 	logPerBacklogByte = 32
 	// drainSteps is the fraction of a large backlog whose consumption frees disk.
 	drainSteps = 8
@@ -19,19 +19,28 @@ const (
 
 // schedule remembers how much was live, to notice when a backlog has drained.
 type schedule struct {
-	mu   sync.Mutex
-	peak int64 // since the last snapshot was asked for
+	mu sync.Mutex
+	// costBytes is what the newest snapshot holds outside its parts.
+	costBytes int64
+	peak      int64 // since a snapshot was last asked for to free old files
 	// asked is set from when a snapshot is first due until it is taken.
-	asked     bool
-	askedLive int64
+	asked *request
 }
 
-func (c *schedule) restart() {
+type request struct {
+	freesOld  bool
+	liveBytes int64
+}
+
+// restart notes a snapshot, and reports whether it was taken for more than the log's growth.
+func (c *schedule) restart(costBytes int64) (freesOld bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.asked {
-		c.peak, c.asked = c.askedLive, false
+	asked := c.asked
+	if c.asked, c.costBytes = nil, costBytes; asked != nil && asked.freesOld {
+		c.peak = asked.liveBytes
 	}
+	return asked == nil || asked.freesOld
 }
 
 // SnapshotDue reports whether a snapshot would now be worth its cost, given how
@@ -47,15 +56,15 @@ func (s *Store) SnapshotDue(liveBytes int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.peak = max(c.peak, liveBytes)
-	paidFor := max(logPerSnapshotByte*newest.Size, min(logPerBacklogByte*newest.Size, liveBytes))
+	paidFor := max(logPerSnapshotByte*c.costBytes, min(logPerBacklogByte*c.costBytes, liveBytes))
 	grown := usage.Bytes >= paidFor && (usage.Bytes >= usage.Worthwhile || usage.Entries >= shardSnapshotEntries)
 	drop := c.peak - liveBytes
 	drained := drop > 0 && drop >= c.peak/2 || drop >= max(c.peak/drainSteps, usage.Worthwhile, logPerSnapshotByte*newest.Size)
 	// After a restart or an import nothing says how much of the old files is live.
 	stale := usage.Unexamined && liveBytes <= usage.Pinned/2
-	due := grown || drained && usage.Pinned+usage.Bytes >= max(usage.Worthwhile, newest.Size) || stale && usage.Pinned >= usage.Worthwhile
-	if due && !c.asked {
-		c.asked, c.askedLive = true, liveBytes
+	freesOld := drained && usage.Pinned+usage.Bytes >= max(usage.Worthwhile, c.costBytes) || stale && usage.Pinned >= usage.Worthwhile
+	if (grown || freesOld) && c.asked == nil {
+		c.asked = &request{freesOld, liveBytes}
 	}
-	return due
+	return grown || freesOld
 }

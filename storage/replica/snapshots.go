@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
+	"sync"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/warrenmq/warren/storage"
+	"github.com/warrenmq/warren/storage/segment"
 	"github.com/warrenmq/warren/storage/snapshot"
 )
 
@@ -21,12 +22,7 @@ func (s *Store) Snapshots() raft.SnapshotStore { return snapshotStore{s} }
 // Keep marks a sink of this store as a local snapshot that refers to extents.
 // They are walked in the background, after the sink is closed. A shard's sink
 // without Keep holds a received snapshot, and needs an Import.
-func (s *Store) Keep(to raft.SnapshotSink, extents iter.Seq[storage.Extent]) {
-	if extents == nil {
-		extents = func(func(storage.Extent) bool) {}
-	}
-	to.(*sink).extents = extents
-}
+func (s *Store) Keep(to raft.SnapshotSink, extents segment.Extents) { to.(*sink).extents = extents }
 
 type snapshotStore struct{ s *Store }
 
@@ -52,7 +48,7 @@ func (st snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, erro
 
 var errNoSnapshot = errors.New("there is no snapshot")
 
-func (s *Store) openSnapshot() (raft.SnapshotMeta, *snapshot.Reader, error) {
+func (s *Store) openSnapshot() (raft.SnapshotMeta, *snapshotReader, error) {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	meta := *s.newest.Load()
@@ -60,8 +56,11 @@ func (s *Store) openSnapshot() (raft.SnapshotMeta, *snapshot.Reader, error) {
 		return meta, nil, errNoSnapshot
 	}
 	_, reader, err := snapshot.Open(s.fs, s.path(meta.ID), s.damaged)
-	s.damaged(err)
-	return meta, reader, err
+	if s.damaged(err); err != nil {
+		return meta, nil, err
+	}
+	parts := s.parts.useAll()
+	return meta, &snapshotReader{reader, sync.OnceFunc(func() { s.releaseParts(parts) })}, nil
 }
 
 func (s *Store) scrubSnapshot(pace func(bytes int) error) error {
@@ -80,7 +79,7 @@ func (s *Store) scrubSnapshot(pace func(bytes int) error) error {
 func (st snapshotStore) Create(version raft.SnapshotVersion, index, term uint64,
 	configuration raft.Configuration, configurationIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
-	k := &sink{store: st.s, number: st.s.lastNumber.Add(1)}
+	k := &sink{store: st.s, number: st.s.lastNumber.Add(1), partsByID: map[uint64]*part{}}
 	k.meta = raft.SnapshotMeta{
 		Version: version, ID: snapshotName(k.number), Index: index, Term: term,
 		Configuration: configuration, ConfigurationIndex: configurationIndex,
@@ -97,9 +96,13 @@ type sink struct {
 	store   *Store
 	number  uint64
 	meta    raft.SnapshotMeta
-	extents iter.Seq[storage.Extent] // nil in a received snapshot
+	extents segment.Extents // nil in a received snapshot
 	ended   bool
 	err     error
+
+	parts     []*part
+	partsByID map[uint64]*part
+	partBytes int64
 }
 
 func (k *sink) ID() string { return k.meta.ID }
@@ -109,6 +112,11 @@ func (k *sink) Cancel() error {
 		return nil
 	}
 	k.ended, k.err = true, errors.New("the snapshot was cancelled")
+	return k.discard()
+}
+
+func (k *sink) discard() error {
+	k.store.releaseParts(k.parts)
 	return k.Abort()
 }
 
@@ -119,7 +127,7 @@ func (k *sink) Close() error {
 	}
 	k.ended = true
 	if k.meta.Size, k.err = k.Finish(); k.err != nil {
-		_ = k.Abort() // the next Open sweeps up whatever is left
+		_ = k.discard() // the next Open sweeps up whatever is left
 		return k.err
 	}
 	k.err = k.store.commit(k)
@@ -132,7 +140,7 @@ func (s *Store) commit(k *sink) error {
 	s.commitMu.Lock()
 	defer s.commitMu.Unlock()
 	if err := s.admit(k); err != nil {
-		_ = k.Abort()
+		_ = k.discard()
 		return err
 	}
 	log := s.segments.Load()
@@ -156,7 +164,8 @@ func (s *Store) commit(k *sink) error {
 	}
 	meta := k.meta // a copy, so that the sink and its extents can be collected
 	s.newest.Store(&meta)
-	s.schedule.restart()
+	freesOld := s.schedule.restart(meta.Size - k.partBytes)
+	replacedParts := s.parts.replace(k)
 
 	// The next Open sweeps up whatever these removals leave.
 	if imported != nil {
@@ -166,11 +175,12 @@ func (s *Store) commit(k *sink) error {
 		s.overlapMu.Unlock()
 		_ = cmp.Or(log.Close(), s.fs.Remove(s.path(logName(replaced.Log))))
 	} else if log != nil {
-		log.Release(meta.Index, k.extents)
+		log.Release(meta.Index, k.extents, freesOld)
 	}
 	if replaced.Snapshot != 0 {
 		_ = s.fs.Remove(s.path(snapshotName(replaced.Snapshot)))
 	}
+	s.releaseParts(replacedParts)
 	return nil
 }
 

@@ -33,8 +33,7 @@ func flow(p *promises, n, keepEvery uint64) {
 
 func snapshotIfDue(p *promises) {
 	if p.SnapshotDue(liveBytes(p.live)) {
-		check(writeSnapshot(p.Store, p.last, p.term, p.live, true))
-		p.snapshotIndex = p.last
+		check(takeSnapshot(p))
 	}
 }
 
@@ -75,7 +74,7 @@ func TestADrainedBacklogIsFreedAndThenNothingIsDue(t *testing.T) {
 		}
 		snapshot := func(extents []storage.Extent) {
 			sink := must(s.Snapshots().Create(1, 300, 1, raft.Configuration{}, 0, nil))
-			s.Keep(sink, slices.Values(extents))
+			s.Keep(sink, listed(extents))
 			check(sink.Close())
 		}
 		if !s.SnapshotDue(live) {
@@ -221,7 +220,7 @@ func TestColdReadsAndOpenReadLittle(t *testing.T) {
 		extents = append(extents, storage.Extent{Index: index, Length: entryBytes})
 	}
 	sink := must(s.Snapshots().Create(1, count, 1, raft.Configuration{}, 0, nil))
-	s.Keep(sink, slices.Values(extents))
+	s.Keep(sink, listed(extents))
 	check(errors.Join(sink.Close(), s.Close()))
 
 	expect := func(what string, atMost int64, work func()) {
@@ -262,7 +261,7 @@ func TestABacklogIsNotWalkedForEveryFewSegments(t *testing.T) {
 	const live = 32 * testSegmentBytes
 	grow(live)
 	sink := must(s.Snapshots().Create(1, last, 1, raft.Configuration{}, 0, nil))
-	s.Keep(sink, nil)
+	s.Keep(sink, listed(nil))
 	must(sink.Write(make([]byte, live/16)))
 	check(sink.Close())
 	if grow(live / 2); s.SnapshotDue(live) {

@@ -43,16 +43,20 @@ func (l *Log) collect(ctx context.Context) error {
 	return nil
 }
 
-// tallySnapshot gives a liveSet to every finished file that a new snapshot covers.
+// tallySnapshot gives a liveSet to the finished files that a new snapshot covers: to all, or only the recent ones.
 func (l *Log) tallySnapshot(ctx context.Context) error {
 	t := tally{maxRanges: maxTalliedRanges}
 	var files []*file
 	l.mu.Lock()
 	extents := l.retention.extents
+	thorough := l.written >= l.retention.thoroughAt
 	l.retention.extents = nil
 	for _, f := range l.files {
 		if extents == nil || f == l.active || f.last > l.retention.snapshot {
 			break
+		}
+		if !thorough && len(files) == 0 && f.last <= l.retention.earlier[0] && (f.live != nil || f.isPack) {
+			continue
 		}
 		wholeAbove := f.recordBytes() / 2
 		if l.small(f) {
@@ -65,13 +69,21 @@ func (l *Log) tallySnapshot(ctx context.Context) error {
 	if len(files) == 0 {
 		return nil
 	}
-	if err := t.run(ctx, extents); err != nil {
+	if err := t.run(ctx, extents(files[0].first)); err != nil {
 		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	var keptBytes int64
 	for i, f := range files {
-		f.live = &t.files[i].liveSet
+		if f.live = &t.files[i].liveSet; f.live.whole {
+			keptBytes += f.recordBytes()
+		}
+		keptBytes += f.live.bytes
+	}
+	// A snapshot that came meanwhile may have asked to be thorough.
+	if thorough && l.retention.extents == nil {
+		l.retention.thoroughAt = l.written + min(logPerTalliedExtent*t.seen, keptBytes)
 	}
 	return nil
 }

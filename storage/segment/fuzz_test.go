@@ -3,7 +3,9 @@ package segment
 import (
 	"bytes"
 	"errors"
+	"iter"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -103,7 +105,9 @@ func FuzzRecords(f *testing.F) {
 func FuzzImport(f *testing.F) {
 	_, l := filledLog(f)
 	defer l.Close()
-	l.Release(1, func(yield func(storage.Extent) bool) { yield(storage.Extent{Index: 1, Length: 18000}) })
+	l.Release(1, func(uint64) iter.Seq[storage.Extent] {
+		return slices.Values([]storage.Extent{{Index: 1, Length: 18000}})
+	}, true)
 	export, err := l.Export(1)
 	if err != nil {
 		f.Fatal(err)

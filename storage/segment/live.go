@@ -62,12 +62,13 @@ type tally struct {
 	files     []*fileTally // in index order
 	maxRanges int
 	held      int
+	seen      int64 // extents
 }
 
 func (t *tally) run(ctx context.Context, extents iter.Seq[storage.Extent]) error {
-	current, count := &fileTally{first: 1}, 0
+	current := &fileTally{first: 1}
 	for e := range extents {
-		if count++; count%extentsPerCheck == 0 && ctx.Err() != nil {
+		if t.seen++; t.seen%extentsPerCheck == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if e.Index < current.first || e.Index > current.last {

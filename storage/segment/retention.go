@@ -13,26 +13,42 @@ const (
 	exportRetainFactor = 4
 	// busySnapshotSegments is how many segments a busy log fills between snapshots.
 	busySnapshotSegments = 2
+	// logPerTalliedExtent is how many bytes of log pay for going through one extent of an old file.
+	// The wait is never for more than is live, so the files at most double.
+	logPerTalliedExtent = 1024
 )
+
+// Extents yields what a snapshot needs of the log. It may leave out the entries before from.
+type Extents func(from uint64) iter.Seq[storage.Extent]
 
 // retention is what decides which files may go. Log.mu guards it.
 type retention struct {
-	snapshot uint64                   // index of the newest durable snapshot
-	extents  iter.Seq[storage.Extent] // its extents, until the collector takes them
-	tallied  bool                     // some snapshot's extents were given since Open
+	snapshot uint64  // index of the newest durable snapshot
+	extents  Extents // its extents, until the collector takes them
+	tallied  bool    // some snapshot's extents were given since Open
 	wishes   []uint64
 	exported uint64 // index of the latest export
 	exports  int
 	pinned   int64 // bytes of files that only the snapshot's extents keep
+
+	earlier [2]uint64 // indexes of the two snapshots before, the older first
+	// thoroughAt is the count of written bytes from which a tally looks at all files again.
+	thoroughAt int64
 }
 
 // Release says that a snapshot at index is durable and refers to extents. The
-// rest of the log up to there is freed in the background.
-func (l *Log) Release(index uint64, extents iter.Seq[storage.Extent]) {
+// rest of the log up to there is freed in the background. Unless thorough is set,
+// older files may keep what an earlier snapshot needed, until it pays to look at them.
+func (l *Log) Release(index uint64, extents Extents, thorough bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.retention.snapshot, l.retention.extents = index, extents
-	l.retention.tallied, l.retention.pinned = true, 0
+	r := &l.retention
+	r.earlier = [2]uint64{r.earlier[1], r.snapshot}
+	r.snapshot, r.extents = index, extents
+	if thorough {
+		r.thoroughAt = 0
+	}
+	r.tallied, r.pinned = true, 0
 	l.collectWake.raise()
 }
 

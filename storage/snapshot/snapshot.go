@@ -1,20 +1,17 @@
 // Package snapshot reads and writes snapshot files: Raft's metadata, then the
-// machine's state in checksummed blocks, then an empty block.
+// machine's state in checksummed blocks. An empty block is followed by the name of a
+// part, which is a file of the same kind that several snapshots share, or by none at the end.
 package snapshot
 
 import (
 	"bufio"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io"
-	"math"
 	"path/filepath"
 	"slices"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/warrenmq/warren/storage"
 	"github.com/warrenmq/warren/storage/disk"
 	"github.com/warrenmq/warren/storage/envelope"
 )
@@ -22,6 +19,8 @@ import (
 const (
 	metaKind     envelope.Kind = "WSNP"
 	blockKind    envelope.Kind = "WBLK"
+	partKind     envelope.Kind = "WPRT"
+	maxNameBytes               = 255
 	maxMetaBytes               = 1 << 20
 	blockBytes                 = 64 << 10
 	// syncEveryBytes keeps a large snapshot from stalling the log's syncs with one long flush.
@@ -40,10 +39,20 @@ type Writer struct {
 type blockWriter struct {
 	file        disk.File
 	pos, synced int64
+	// pending gathers small envelopes, such as the names of parts, for one write.
+	pending []byte
 }
 
 func (w *blockWriter) put(kind envelope.Kind, payload []byte) error {
-	b := envelope.Wrap(kind, payload)
+	if w.pending = append(w.pending, envelope.Wrap(kind, payload)...); len(w.pending) < blockBytes {
+		return nil
+	}
+	return w.flush()
+}
+
+func (w *blockWriter) flush() error {
+	b := w.pending
+	w.pending = b[:0]
 	if err := w.file.Write(w.pos, b); err != nil {
 		return err
 	}
@@ -87,78 +96,20 @@ func (w *Writer) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// Include adds the state of a finished file in the same folder, given its name and size.
+func (w *Writer) Include(part string, size int64) error {
+	w.size += size
+	return cmp.Or(w.buffer.Flush(), w.blocks.put(blockKind, nil), w.blocks.put(partKind, []byte(part)))
+}
+
 // Finish makes the file and its name durable, and returns the size of the state.
 func (w *Writer) Finish() (int64, error) {
 	file := w.blocks.file
-	return w.size, cmp.Or(w.buffer.Flush(), w.blocks.put(blockKind, nil), file.Sync(), file.Close(), w.fs.SyncDir(filepath.Dir(w.path)))
+	return w.size, cmp.Or(w.Include("", 0), w.blocks.flush(), file.Sync(), file.Close(), w.fs.SyncDir(filepath.Dir(w.path)))
 }
 
 // Abort removes the file, finished or not.
 func (w *Writer) Abort() error {
 	w.blocks.file.Close()
 	return w.fs.Remove(w.path)
-}
-
-// Reader yields the state in a snapshot file, and no byte that it has not checked.
-type Reader struct {
-	path     string
-	file     disk.File
-	source   io.Reader
-	block    []byte
-	err      error
-	onDamage func(error)
-}
-
-// Open returns a file's metadata, without Size, and a reader of its state.
-// Damage that the reader meets is also given to onDamage.
-func Open(fsys disk.FS, path string, onDamage func(error)) (raft.SnapshotMeta, *Reader, error) {
-	var meta raft.SnapshotMeta
-	file, err := fsys.Open(path)
-	if err != nil {
-		return meta, nil, envelope.Blame(path, err)
-	}
-	r := &Reader{path: path, file: file, source: io.NewSectionReader(file, 0, math.MaxInt64), onDamage: onDamage}
-	encoded, err := envelope.Read(r.source, metaKind, maxMetaBytes)
-	if err == nil && json.Unmarshal(encoded, &meta) != nil {
-		err = storage.Damaged("bad snapshot metadata")
-	}
-	if err != nil {
-		file.Close()
-		return meta, nil, envelope.Blame(path, err)
-	}
-	return meta, r, nil
-}
-
-func (r *Reader) Read(p []byte) (int, error) {
-	if len(r.block) == 0 && r.err == nil {
-		r.block, r.err = envelope.Read(r.source, blockKind, blockBytes)
-		switch r.err = envelope.Blame(r.path, r.err); {
-		case errors.Is(r.err, storage.ErrDamaged):
-			r.onDamage(r.err)
-		case r.err == nil && len(r.block) == 0:
-			r.err = io.EOF
-		}
-	}
-	n := copy(p, r.block)
-	r.block = r.block[n:]
-	return n, r.err
-}
-
-// Close closes the file.
-func (r *Reader) Close() error { return r.file.Close() }
-
-// Drain checks the rest of the state and returns its size. It calls pace with
-// the size of each block, and stops at the first error of either.
-func (r *Reader) Drain(pace func(bytes int) error) (size int64, err error) {
-	buffer := make([]byte, blockBytes)
-	for err == nil {
-		var n int
-		if n, err = r.Read(buffer); err == nil {
-			size, err = size+int64(n), pace(n)
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	return size, err
 }
