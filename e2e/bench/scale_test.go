@@ -67,6 +67,8 @@ func scaleQueues(s *site, w rig.Warren, count int, to rig.Samples) {
 		}
 	}
 	failOver("empty-failover")
+	speed := load(s.b, w).Rate
+	time.Sleep(*idleTime) // The memory that the load took goes back.
 
 	recordMemory, began := watchMemory(s.b, w.Nodes), time.Now()
 	names := s.defineQueues(count)
@@ -79,6 +81,7 @@ func scaleQueues(s *site, w rig.Warren, count int, to rig.Samples) {
 	to.Add("idle-%cpu", idleCPU(s.b, w))
 	recordMemory(to, "queue", count)
 	failOver("full-failover")
+	to.Add("speed-ratio", load(s.b, w).Rate/speed)
 }
 
 func scaleMessages(s *site, w rig.Warren, count int, to rig.Samples) {

@@ -41,7 +41,7 @@ type consumer struct {
 }
 
 func (s *shard) consume(l *link, seq uint64, c Consume) {
-	q := s.queues[c.Queue]
+	q := s.queue(c.Queue)
 	// A single active consumer has the queue to itself already, and is meant to have standbys.
 	c.Exclusive = c.Exclusive && q != nil && !q.singleActive
 	switch {

@@ -77,7 +77,7 @@ func (s *shard) handOver(c *consumer, m *message, noAck bool, event *Event) {
 
 // withGetter answers a command that has fn take messages for a holder.
 func (s *shard) withGetter(l *link, holder, id uint64, fn func(*consumer) Event) Event {
-	q, c := s.queues[id], l.consumers[holder]
+	q, c := s.queue(id), l.consumers[holder]
 	switch {
 	case q == nil:
 		return Event{Status: NotFound}

@@ -3,6 +3,7 @@ package queue
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"strings"
@@ -47,7 +48,7 @@ func (r *rig) apply(fill func(*Entry)) {
 	}
 	mustApply(r.t, r.twin, index, data)
 	saved := save(r.t, r.twin)
-	if !bytes.Equal(saved, save(r.t, r.m)) {
+	if !bytes.Equal(saved, saveAwake(r.t, r.m)) {
 		r.t.Fatalf("entry %d: a restored machine differs from one that ran straight through", index)
 	}
 	r.twin = restore(r.t, saved)
@@ -66,6 +67,19 @@ func save(t testing.TB, m *Machine) []byte {
 		t.Fatal(err)
 	}
 	return inOneFrame(out.Bytes())
+}
+
+// saveAwake is save, but puts back the very queues that it made dormant.
+func saveAwake(t testing.TB, m *Machine) []byte {
+	awake := maps.Clone(m.shard.awake)
+	saved := save(t, m)
+	for id, q := range awake {
+		if _, rested := m.shard.dormant.Delete(dormantQueue{id: id}); rested {
+			m.shard.awake[id] = q
+			m.shard.byAge.set(q, &q.agePlace, rank{first: int64(id)})
+		}
+	}
+	return saved
 }
 
 func inOneFrame(saved []byte) []byte {

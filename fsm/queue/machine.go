@@ -39,9 +39,11 @@ type shardState struct {
 
 type shard struct {
 	shardState
-	queues map[uint64]*queue
-	doomed map[uint64]struct{}
-	links  map[string]*link
+	// Each queue is in one of these two.
+	awake   map[uint64]*queue
+	dormant *dormantTree
+	doomed  map[uint64]struct{}
+	links   map[string]*link
 
 	unrouted *letterTree
 	// lastTransfer numbers the transfers to each target. Outgoing has only the
@@ -50,7 +52,7 @@ type shard struct {
 	outgoing     map[uint64]*outgoing
 
 	// These follow from the fields above.
-	// byAge has the queues roughly as they lie in memory. Walking many in that
+	// byAge has the awake queues roughly as they lie in memory. Walking many in that
 	// order is several times faster than in the map's.
 	byAge       heap[*queue]
 	laneTimers  heap[*lane]
@@ -64,6 +66,8 @@ type shard struct {
 	// generation rises whenever lanes are frozen.
 	generation uint64
 	queueIDs   []uint64
+	scratch    []byte
+	waker      waker
 	spareNodes *btree.FreeListG[numberedLetter]
 }
 
@@ -72,7 +76,8 @@ func New() *Machine { return &Machine{shard: newShard()} }
 
 func newShard() *shard {
 	s := &shard{
-		queues:       map[uint64]*queue{},
+		awake:        map[uint64]*queue{},
+		dormant:      newDormantTree(),
 		doomed:       map[uint64]struct{}{},
 		links:        map[string]*link{},
 		lastTransfer: map[uint64]uint64{},

@@ -39,7 +39,7 @@ func (s *simulation) checkShard() {
 	shard := s.m.shard
 	var sum Counts
 	var liveBytes int64
-	for _, q := range shard.queues {
+	for _, q := range shard.awake {
 		liveBytes += s.checkQueue(q)
 		sum.Ready, sum.Delayed, sum.Unacked = sum.Ready+q.counts.Ready, sum.Delayed+q.counts.Delayed, sum.Unacked+q.counts.Unacked
 	}

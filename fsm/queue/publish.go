@@ -29,7 +29,7 @@ type arrival struct {
 func (s *shard) publish(a *arrival) bool {
 	accepted := true
 	for _, id := range a.queues {
-		switch q := s.queues[id]; {
+		switch q := s.queue(id); {
 		case q == nil:
 			s.counts.Dropped[DropQueueDeleted]++
 		case a.from.shard != 0:

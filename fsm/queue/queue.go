@@ -85,7 +85,7 @@ func (s *shard) sync(sync *shardpb.Sync) {
 		deleted = append(deleted, s.absentFrom(sync)...)
 	}
 	for _, id := range deleted {
-		if q := s.queues[id]; q != nil {
+		if q := s.queue(id); q != nil {
 			s.remove(q)
 		}
 		delete(s.doomed, id)
@@ -99,7 +99,11 @@ func (s *shard) absentFrom(sync *shardpb.Sync) []uint64 {
 		kept = append(kept, config.Id)
 	}
 	slices.Sort(kept)
-	absent := slices.AppendSeq(slices.Collect(maps.Keys(s.doomed)), maps.Keys(s.queues))
+	absent := slices.AppendSeq(slices.Collect(maps.Keys(s.doomed)), maps.Keys(s.awake))
+	s.dormant.Ascend(func(d dormantQueue) bool {
+		absent = append(absent, d.id)
+		return true
+	})
 	absent = slices.DeleteFunc(absent, func(id uint64) bool {
 		_, found := slices.BinarySearch(kept, id)
 		return found
@@ -112,9 +116,9 @@ func (s *shard) configure(id uint64, next settings) {
 	if _, doomed := s.doomed[id]; doomed {
 		return
 	}
-	q := s.queues[id]
+	q := s.queue(id)
 	if q == nil {
-		s.addQueue(&queueState{id: id, settings: next, usedAt: s.now, trimAt: never})
+		s.restIfIdle(s.addQueue(&queueImage{queueState: queueState{id: id, settings: next, usedAt: s.now, trimAt: never}}))
 		return
 	}
 	// No policy can change these, and messages and consumers are ranked by them.
@@ -125,12 +129,14 @@ func (s *shard) configure(id uint64, next settings) {
 	q.settings = next
 	s.schedule(q)
 	s.serve(q)
+	s.restIfIdle(q)
 }
 
-func (s *shard) addQueue(state *queueState) *queue {
-	q := &queue{queueState: *state}
-	q.twoLevels = q.hasTwoLevels()
-	s.queues[q.id] = q
+// addQueue leaves the image's lanes to the caller.
+func (s *shard) addQueue(image *queueImage) *queue {
+	q := &queue{queueState: image.queueState, sources: image.sources}
+	q.twoLevels, q.highStreak = q.hasTwoLevels(), image.highStreak
+	s.awake[q.id] = q
 	s.byAge.set(q, &q.agePlace, rank{first: int64(q.id)})
 	s.schedule(q)
 	return q
@@ -157,12 +163,16 @@ func (s *shard) remove(q *queue) {
 		s.dismiss(c)
 	}
 	s.queueTimers.remove(&q.timerPlace)
+	s.forget(q)
+}
+
+func (s *shard) forget(q *queue) {
 	s.byAge.remove(&q.agePlace)
-	delete(s.queues, q.id)
+	delete(s.awake, q.id)
 }
 
 func (s *shard) inspect(id uint64, renew bool) Event {
-	q := s.queues[id]
+	q := s.queue(id)
 	if q == nil {
 		return Event{Status: NotFound}
 	}
@@ -173,7 +183,7 @@ func (s *shard) inspect(id uint64, renew bool) Event {
 }
 
 func (s *shard) purge(id uint64) Event {
-	q := s.queues[id]
+	q := s.queue(id)
 	if q == nil {
 		return Event{Status: NotFound}
 	}
@@ -190,7 +200,7 @@ func (s *shard) purge(id uint64) Event {
 }
 
 func (s *shard) delete(id uint64, ifUnused, ifEmpty bool) Event {
-	q := s.queues[id]
+	q := s.queue(id)
 	switch {
 	case q == nil:
 		return Event{Status: NotFound}

@@ -72,9 +72,13 @@ func (m *Machine) Doomed() []uint64 {
 func (m *Machine) Stats(id uint64) (Stats, bool) {
 	s := m.lock()
 	defer m.mu.Unlock()
-	q := s.queues[id]
+	q := s.awake[id]
 	if q == nil {
-		return Stats{}, false
+		d, found := s.dormant.Get(dormantQueue{id: id})
+		if !found {
+			return Stats{}, false
+		}
+		return s.waker.stats(d), true
 	}
 	stats := Stats{Queue: id, Counts: q.counts}
 	if q.active != nil {
@@ -87,21 +91,23 @@ func (m *Machine) Stats(id uint64) (Stats, bool) {
 // and entries may be applied in between.
 func (m *Machine) EachStats(fn func(Stats)) {
 	s := m.lock()
-	ids := slices.AppendSeq(make([]uint64, 0, len(s.queues)), maps.Keys(s.queues))
+	ids := slices.AppendSeq(make([]uint64, 0, len(s.awake)), maps.Keys(s.awake))
+	dormant := s.dormant.Clone()
 	m.mu.Unlock()
 	slices.Sort(ids)
-	for _, id := range ids {
+	var w waker
+	interleave(dormant, ids, func(id uint64) uint64 { return id }, func(d dormantQueue) { fn(w.stats(d)) }, func(id uint64) {
 		if stats, ok := m.Stats(id); ok {
 			fn(stats)
 		}
-	}
+	})
 }
 
 // Totals describes the shard.
 func (m *Machine) Totals() Totals {
 	s := m.lock()
 	defer m.mu.Unlock()
-	return Totals{Counts: s.counts, Queues: len(s.queues), DeadLetters: s.letters}
+	return Totals{Counts: s.counts, Queues: len(s.awake) + s.dormant.Len(), DeadLetters: s.letters}
 }
 
 // Browsed is a ready message. Its record is Chunks followed by Ref.
@@ -116,7 +122,7 @@ type Browsed struct {
 // first from. It changes nothing, and walks the queue outside the lock.
 func (m *Machine) Browse(id uint64, from, n int) []Browsed {
 	s := m.lock()
-	q := s.queues[id]
+	q := s.awake[id]
 	if q == nil {
 		m.mu.Unlock()
 		return nil

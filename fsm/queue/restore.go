@@ -79,9 +79,8 @@ func readShard(in *bufio.Reader) (*shard, error) {
 func (r *restorer) queue() {
 	var image queueImage
 	queueLayout(r, &image)
-	r.require(r.s.queues[image.id] == nil)
-	q := r.s.addQueue(&image.queueState)
-	q.highStreak, q.sources = image.highStreak, image.sources
+	r.require(r.s.queue(image.id) == nil)
+	q := r.s.addQueue(&image)
 	for r.item() {
 		r.lane(q)
 	}
@@ -89,6 +88,7 @@ func (r *restorer) queue() {
 	for i := 1; i < len(q.open); i++ {
 		r.require(compareOpen(q.open[i-1], q.open[i]) != 0)
 	}
+	r.s.restIfIdle(q)
 }
 
 func compareOpen(a, b *lane) int {
@@ -169,7 +169,7 @@ func readList[T any](r *frameReader, layout func(stream, *T)) []T {
 func (r *restorer) consumer(l *link) {
 	var image consumerImage
 	consumerLayout(r, &image)
-	q := r.s.queues[image.queue]
+	q := r.s.queue(image.queue)
 	if q == nil || l.consumers[image.id] != nil || image.active && image.role != subscriber {
 		r.fail()
 		return

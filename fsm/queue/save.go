@@ -15,7 +15,9 @@ func (s *snapshot) Write(out io.Writer) error {
 	w := &frameWriter{out: out}
 	w.write([]byte{formatVersion})
 	shardLayout(w, &s.shardState)
-	writeSorted(w, s.queues, func(q *queueImage) uint64 { return q.id }, w.queue)
+	queueID := func(q *queueImage) uint64 { return q.id }
+	interleave(s.dormant, sorted(s.queues, queueID), queueID, w.dormantQueue, w.queue)
+	w.end()
 	writeSorted(w, s.doomed, func(id *uint64) uint64 { return *id }, func(id *uint64) { w.uint(*id) })
 	writeSorted(w, s.links, func(l *linkImage) string { return l.Node }, w.link)
 	w.letters(s.unrouted)
@@ -27,14 +29,18 @@ func (s *snapshot) Write(out io.Writer) error {
 	return w.err
 }
 
-// writeSorted leaves items as they are, since Extents may be reading them.
-func writeSorted[T any, K cmp.Ordered](w *frameWriter, items []T, key func(*T) K, write func(*T)) {
-	sorted := make([]*T, len(items))
+// sorted leaves items as they are, since Extents may be reading them.
+func sorted[T any, K cmp.Ordered](items []T, key func(*T) K) []*T {
+	pointers := make([]*T, len(items))
 	for i := range items {
-		sorted[i] = &items[i]
+		pointers[i] = &items[i]
 	}
-	slices.SortFunc(sorted, func(a, b *T) int { return cmp.Compare(key(a), key(b)) })
-	for _, item := range sorted {
+	slices.SortFunc(pointers, func(a, b *T) int { return cmp.Compare(key(a), key(b)) })
+	return pointers
+}
+
+func writeSorted[T any, K cmp.Ordered](w *frameWriter, items []T, key func(*T) K, write func(*T)) {
+	for _, item := range sorted(items, key) {
 		w.item()
 		write(item)
 	}
@@ -58,7 +64,14 @@ func writeList[T any](w *frameWriter, items []T, layout func(stream, *T)) {
 	w.end()
 }
 
+func (w *frameWriter) dormantQueue(d dormantQueue) {
+	w.item()
+	w.raw(d.image)
+	w.end()
+}
+
 func (w *frameWriter) queue(q *queueImage) {
+	w.item()
 	queueLayout(w, q)
 	for i := range q.lanes {
 		l := &q.lanes[i]

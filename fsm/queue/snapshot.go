@@ -14,6 +14,7 @@ import (
 type snapshot struct {
 	shardState
 	queues       []queueImage
+	dormant      *dormantTree
 	doomed       []uint64
 	links        []linkImage
 	unrouted     *letterTree
@@ -44,14 +45,18 @@ type consumerImage struct {
 }
 
 // Snapshot captures the state, in a time that does not depend on how many
-// messages are waiting.
+// messages are waiting, or on queues that have stayed idle since the last capture.
 func (m *Machine) Snapshot() fsm.Snapshot {
 	s := m.lock()
 	defer m.mu.Unlock()
 	s.generation++
+	for _, slot := range slices.Clone(s.byAge) {
+		s.restIfIdle(slot.item)
+	}
 	snap := &snapshot{
 		shardState:   s.shardState,
-		queues:       make([]queueImage, 0, len(s.queues)),
+		queues:       make([]queueImage, 0, len(s.awake)),
+		dormant:      s.dormant.Clone(),
 		doomed:       slices.Collect(maps.Keys(s.doomed)),
 		unrouted:     s.unrouted.Clone(),
 		lastTransfer: maps.Clone(s.lastTransfer),

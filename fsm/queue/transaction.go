@@ -32,7 +32,7 @@ func (s *shard) fits(steps []staged) bool {
 			continue
 		}
 		for _, id := range step.arrival.queues {
-			q := s.queues[id]
+			q := s.queue(id)
 			if q == nil || q.overflow == shardpb.Overflow_OVERFLOW_DROP_HEAD || q.isDuplicate(step.arrival) {
 				continue
 			}

@@ -19,6 +19,10 @@ const (
 	maxHeadroomBytes   = 128 << 20
 	// minHeadroomShare of what is live bounds the collector's work in a large heap.
 	minHeadroomShare = 0.5
+	// A collection costs by the memory that has pointers. Beyond cheapScanBytes of it the
+	// interval grows in proportion, and the headroom may reach maxHeadroomPerScanByte.
+	cheapScanBytes         = 4 << 20
+	maxHeadroomPerScanByte = 8
 )
 
 // tuneRuntime fits the Go runtime to a broker, where its own variables do not say otherwise.
@@ -45,10 +49,12 @@ type cycle struct {
 func keepHeadroom(last cycle) {
 	// The runtime scales its own 4 MiB minimum heap by the same percentage.
 	const runtimeMinHeapBytes, percent = 4 << 20, 100
-	wanted := last.headroomBytes * collectionInterval.Seconds() / time.Since(last.began).Seconds()
-	next := cycle{time.Now(), min(max(wanted, minHeadroomBytes), maxHeadroomBytes)}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	debug.SetGCPercent(int(percent * max(minHeadroomShare, next.headroomBytes/float64(max(live[0].Value.Uint64(), runtimeMinHeapBytes)))))
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/heap:bytes"}}
+	metrics.Read(heap)
+	live, scanned := float64(max(heap[0].Value.Uint64(), runtimeMinHeapBytes)), float64(heap[1].Value.Uint64())
+	wanted := last.headroomBytes * max(1, scanned/cheapScanBytes) * collectionInterval.Seconds() / time.Since(last.began).Seconds()
+	least, most := max(minHeadroomBytes, minHeadroomShare*live), max(maxHeadroomBytes, maxHeadroomPerScanByte*scanned)
+	next := cycle{time.Now(), max(least, min(wanted, most))}
+	debug.SetGCPercent(int(percent * next.headroomBytes / live))
 	runtime.AddCleanup(new(*byte), keepHeadroom, next)
 }
