@@ -119,6 +119,19 @@ func (s siege) run(t *testing.T, confine func(*testing.T) harness.Option) {
 			}
 			carryOn()
 		},
+		"gets of large messages on many channels": func(t *testing.T, addr, queue string, carryOn func()) {
+			fillQueue(t, addr, queue, s.largeReaders, largestMessage)
+			client := openRaw(t, addr, wire.Tuning{})
+			var gets []byte
+			for channel := uint16(2); int(channel) < 2+s.largeReaders; channel++ {
+				gets = append(gets, methods(channel, &wire.ChannelOpen{}, &wire.BasicGet{Queue: queue})...)
+			}
+			client.write(gets)
+			awaitMethod[*wire.BasicGetOk](client)
+			for range 50 {
+				carryOn()
+			}
+		},
 		"half-sent large messages": func(t *testing.T, addr, queue string, carryOn func()) {
 			half := bodyFrames(1, make([]byte, largestMessage/2))
 			for range s.halfSent {

@@ -150,6 +150,9 @@ func (r *request) publish(client *broker.Client) error {
 	if err != nil {
 		return err
 	}
+	if several && int64(len(body.Payloads))*int64(len(m.Properties)) > r.MaxMessageBytes {
+		return badRequest("the properties, repeated for each of the 'payloads', are larger than %d bytes", r.MaxMessageBytes)
+	}
 	bodies := make([][]byte, len(body.Payloads))
 	for i, payload := range body.Payloads {
 		if bodies[i], err = r.decodePayload(payload, body.Encoding); err != nil {

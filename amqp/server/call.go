@@ -6,8 +6,12 @@ import (
 	"github.com/warrenmq/warren/amqp/wire"
 )
 
-// maxCalls bounds a connection's calls. Beyond it, the reader waits for the cluster itself.
-const maxCalls = 32
+// Beyond these bounds on a connection's calls, the reader waits for the cluster itself.
+const (
+	maxCalls = 32
+	// maxCallsWithGet is lower because each get may bring the largest message, and none counts as unread until then.
+	maxCallsWithGet = 3
+)
 
 // A call is a method that waits for the cluster on a goroutine of its own, so
 // that the connection's other channels go on. Until the reader joins the call,
@@ -16,7 +20,9 @@ const maxCalls = 32
 // mayCall reports whether a method can run as a call, and would gain by it.
 func (c *connection) mayCall(method wire.MethodID) bool {
 	switch method {
-	case wire.IDBasicConsume, wire.IDBasicCancel, wire.IDBasicGet, wire.IDTxCommit,
+	case wire.IDBasicGet:
+		return len(c.channels) > 1 && c.runningCalls.Load() < maxCallsWithGet
+	case wire.IDBasicConsume, wire.IDBasicCancel, wire.IDTxCommit,
 		wire.IDExchangeDeclare, wire.IDExchangeDelete, wire.IDExchangeBind, wire.IDExchangeUnbind,
 		wire.IDQueueDeclare, wire.IDQueueBind, wire.IDQueueUnbind, wire.IDQueuePurge, wire.IDQueueDelete:
 		return len(c.channels) > 1 && c.runningCalls.Load() < maxCalls

@@ -54,10 +54,7 @@ func (c *publishCommand) Run(ctx context.Context, s *session) error {
 }
 
 func (c *publishCommand) publish(ctx context.Context, s *session, body []byte) error {
-	refused, err := c.publishEach(ctx, s, [][]byte{body})
-	if len(refused) > 0 {
-		return errors.New("the queue refused the message")
-	}
+	_, err := c.send(ctx, s, client.Object{"payload": base64.StdEncoding.EncodeToString(body)})
 	return err
 }
 
@@ -73,7 +70,7 @@ func (c *publishCommand) publishLines(ctx context.Context, s *session) error {
 			return fmt.Errorf("line %d: %w", first, err)
 		}
 		last := first + len(lines) - 1
-		refused, err := c.publishEach(ctx, s, lines)
+		refused, err := c.send(ctx, s, client.Object{"payloads": lines}) // JSON gives bytes in base64.
 		if err != nil {
 			return fmt.Errorf("%s: %w", lineRange(first, last), err)
 		}
@@ -86,8 +83,8 @@ func (c *publishCommand) publishLines(ctx context.Context, s *session) error {
 	return nil
 }
 
-// publishEach returns once each message is confirmed or refused, with the positions of the refused.
-func (c *publishCommand) publishEach(ctx context.Context, s *session, bodies [][]byte) (refused []int, err error) {
+// send returns once the request's payloads are confirmed or refused, with the positions of the refused.
+func (c *publishCommand) send(ctx context.Context, s *session, request client.Object) (refused []int, err error) {
 	properties := client.Object{"delivery_mode": amqp.Persistent}
 	for name, value := range c.Properties {
 		properties[name] = value
@@ -95,16 +92,11 @@ func (c *publishCommand) publishEach(ctx context.Context, s *session, bodies [][
 	if len(c.Headers) > 0 {
 		properties["headers"] = c.Headers.object()
 	}
-	payloads := make([]string, len(bodies))
-	for i, body := range bodies {
-		payloads[i] = base64.StdEncoding.EncodeToString(body)
-	}
+	request["routing_key"], request["properties"], request["payload_encoding"] = c.Key, properties, "base64"
 	outcome, err := client.Post[struct {
 		Routed  bool
 		Refused []int
-	}](ctx, s.Client, c.path(s, "publish"), client.Object{
-		"routing_key": c.Key, "properties": properties, "payloads": payloads, "payload_encoding": "base64",
-	})
+	}](ctx, s.Client, c.path(s, "publish"), request)
 	if err == nil && !outcome.Routed {
 		err = errUnrouted
 	}

@@ -44,6 +44,21 @@ func TestPublishAndGet(t *testing.T) {
 	take(`"count":1,"ackmode":"reject_requeue_true"`).has(t, `[]`)
 }
 
+func TestSeveralPayloads(t *testing.T) {
+	s := warrenSite(t)
+	client := s.connect(1)
+	client.DeclareQueue("q", amqp.Table{"x-max-length": 2, "x-overflow": "reject-publish"})
+	publish := func(status int, fields string) answer {
+		return s.expect(status, s.in("POST /api/exchanges/@/amq.default/publish"), `{"routing_key":"q","payload_encoding":"string",`+fields+`}`)
+	}
+	empty := func(n int) string { return `"payloads":[` + strings.Repeat(`"",`, n-1) + `""]` }
+	publish(400, `"payload":"a",`+empty(1))
+	publish(400, empty(10_001))
+	publish(400, empty(10_000)+`,"properties":{"headers":{"large":"`+strings.Repeat("x", 10_000)+`"}}`)
+	publish(200, `"payloads":["a","b","c","d"]`).has(t, `{"routed":true,"refused":[2,3]}`)
+	client.Drain("q", "a", "b")
+}
+
 func TestCountsAreCurrentAndRatesFollow(t *testing.T) {
 	s := warrenSite(t)
 	client := s.connect(0)
