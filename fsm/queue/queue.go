@@ -179,6 +179,7 @@ func (s *shard) inspect(id uint64, renew bool) Event {
 	if renew {
 		s.renew(q)
 	}
+	defer s.restIfIdle(q)
 	return Event{Messages: uint64(q.counts.Ready), Consumers: uint64(q.counts.Consumers)}
 }
 

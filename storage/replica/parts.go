@@ -98,7 +98,7 @@ func (k *sink) createPart(write func(io.Writer) error) (*part, error) {
 		return nil, err
 	}
 	if err = write(w); err == nil {
-		p.size, err = w.Finish()
+		p.size, err = w.FinishPart()
 	}
 	if err != nil {
 		return nil, cmp.Or(err, w.Abort())

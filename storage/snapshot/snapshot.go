@@ -102,10 +102,16 @@ func (w *Writer) Include(part string, size int64) error {
 	return cmp.Or(w.buffer.Flush(), w.blocks.put(blockKind, nil), w.blocks.put(partKind, []byte(part)))
 }
 
-// Finish makes the file and its name durable, and returns the size of the state.
+// Finish makes the file, its name and those of its parts durable, and returns the size of the state.
 func (w *Writer) Finish() (int64, error) {
+	size, err := w.FinishPart()
+	return size, cmp.Or(err, w.fs.SyncDir(filepath.Dir(w.path)))
+}
+
+// FinishPart leaves the name to be made durable by the snapshot that includes the file.
+func (w *Writer) FinishPart() (int64, error) {
 	file := w.blocks.file
-	return w.size, cmp.Or(w.Include("", 0), w.blocks.flush(), file.Sync(), file.Close(), w.fs.SyncDir(filepath.Dir(w.path)))
+	return w.size, cmp.Or(w.Include("", 0), w.blocks.flush(), file.Sync(), file.Close())
 }
 
 // Abort removes the file, finished or not.
