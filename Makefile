@@ -57,10 +57,10 @@ bench:
 	$(BENCH) -bench 'Table/$(RUN)' -runs $(RUNS) -duration 5s $(FLAGS)
 
 bench-scale:
-	$(BENCH) -bench 'Scale/$(RUN)' -duration 3s -idle 3s $(FLAGS)
+	$(BENCH) -bench 'Scale/$(RUN)' -duration 8s -idle 10s $(FLAGS)
 
 bench-features:
-	$(BENCH) -bench 'Features/$(RUN)' -duration 500ms $(FLAGS)
+	$(BENCH) -bench 'Features/$(RUN)' -duration 1s $(FLAGS)
 
 bench-endurance:
 	go test ./e2e/bench -timeout 2h -benchtime 1x -bench 'Endurance/$(RUN)' $(FLAGS)

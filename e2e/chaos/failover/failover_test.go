@@ -3,8 +3,11 @@
 package failover
 
 import (
+	"fmt"
+	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -53,14 +56,36 @@ func cutOff(_ *testing.B, cluster broker, node int) func() {
 
 // Each iteration is one fault, so run these with -benchtime Nx.
 
-func BenchmarkLeaderKilled(b *testing.B) { measureLoss(b, ending(syscall.SIGKILL), false) }
-func BenchmarkLeaderFrozen(b *testing.B) { measureLoss(b, freeze, false) }
+func BenchmarkLeaderKilled(b *testing.B) {
+	measureLoss(b, newBroker(b), ending(syscall.SIGKILL), false)
+}
+func BenchmarkLeaderFrozen(b *testing.B) { measureLoss(b, newBroker(b), freeze, false) }
+
+// BenchmarkLeaderKilledAmongQueues is for comparison with BenchmarkLeaderKilled, on Warren alone.
+func BenchmarkLeaderKilledAmongQueues(b *testing.B) {
+	const requests, queuesInEach = 4, 25_000
+	cluster := newBroker(b)
+	ours, ok := cluster.(warren)
+	if !ok {
+		b.Skip("it needs Warren")
+	}
+	for request := range requests {
+		var queues []string
+		for i := range queuesInEach {
+			queues = append(queues, fmt.Sprintf(`{"name":"idle-%d-%d","durable":true}`, request, i))
+		}
+		status, _, err := ours.Nodes[0].Request(http.MethodPost, "/api/definitions/%2F", strings.NewReader(`{"queues":[`+strings.Join(queues, ",")+`]}`))
+		harness.Check(b, err)
+		harness.Equal(b, "status of the import", status, http.StatusNoContent)
+	}
+	measureLoss(b, cluster, ending(syscall.SIGKILL), false)
+}
 
 func BenchmarkLeaderCutOff(b *testing.B) {
 	if os.Getenv(rig.URLsVariable) != "" && os.Getenv(cutVariable) == "" {
 		b.Skipf("%s is not set", cutVariable)
 	}
-	measureLoss(b, cutOff, true)
+	measureLoss(b, newBroker(b), cutOff, true)
 }
 
 // BenchmarkRollingRestart takes the worst of the three restarts of an iteration, each node's return included.
@@ -84,8 +109,8 @@ func BenchmarkRollingRestart(b *testing.B) {
 }
 
 // measureLoss strikes each node in turn while it leads the queue, so some faults hit the metadata's leader too.
-func measureLoss(b *testing.B, strike fault, fences bool) {
-	cluster, all := newBroker(b), rig.Samples{}
+func measureLoss(b *testing.B, cluster broker, strike fault, fences bool) {
+	all := rig.Samples{}
 	for round := 0; b.Loop(); round++ {
 		node := round % rig.Size
 		s := setScene(b, cluster, node)
