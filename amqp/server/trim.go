@@ -7,9 +7,11 @@ import (
 )
 
 const (
-	// A node is quiet if it allocates less than quietBytes in quietPeriod.
+	// A node is quiet if in quietPeriod it allocates less than quietBytes, or
+	// less than a quietShare of the most since it last gave memory back.
 	quietPeriod = time.Second
 	quietBytes  = 4 << 20
+	quietShare  = 8
 	// trimBytes is the least garbage that is worth a collection.
 	trimBytes = 32 << 20
 	// connectionBytes is about what a connection costs before it moves any message.
@@ -24,11 +26,14 @@ func (s *Server) noteDeparture(c *connection) {
 // work made the process take. Left alone, a quiet process collects only every two minutes.
 func (s *Server) trimWhenQuiet() {
 	const allocated = "/gc/heap/allocs:bytes"
-	for before := int64(0); sleep(s.ctx, quietPeriod); {
+	var before, most int64
+	for sleep(s.ctx, quietPeriod) {
 		now := readMetrics(allocated)
-		if now-before >= quietBytes {
-			s.garbageBytes.Add(now - before)
+		if fresh := now - before; fresh >= max(quietBytes, most/quietShare) {
+			most = max(most, fresh)
+			s.garbageBytes.Add(fresh)
 		} else if garbage := s.garbageBytes.Load(); garbage >= trimBytes && garbage >= MemoryUsed()/4 {
+			most = 0
 			s.garbageBytes.Store(0)
 			runtime.GC() // pooled buffers outlive one collection
 			debug.FreeOSMemory()
