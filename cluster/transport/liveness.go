@@ -83,14 +83,8 @@ func (p *peer) ping() {
 func (p *peer) dropSockets(now time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if now-p.dialedAt <= redialAfter {
-		return
-	}
-	for lane, socket := range p.sockets {
-		if socket != nil {
-			_ = socket.Close() // gRPC may have closed it already.
-			p.sockets[lane] = nil
-		}
+	if now-p.dialedAt > redialAfter {
+		p.closeSockets()
 	}
 }
 

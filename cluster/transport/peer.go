@@ -23,7 +23,8 @@ var redialBackoff = backoff.Config{BaseDelay: 2 * time.Millisecond, Multiplier: 
 
 var errClosed = status.Error(codes.Unavailable, "the transport is closed")
 
-// peer holds the connections to one node, and what they tell about it.
+// peer holds the connections to one node, and what they tell about it. An answer on
+// one lane vouches for all, so they must never lead to different processes.
 type peer struct {
 	t     *Transport
 	node  string
@@ -35,6 +36,7 @@ type peer struct {
 
 	mu          sync.Mutex
 	sockets     [laneCount]net.Conn
+	socketsAt   string        // The address that all sockets lead to.
 	reachedAt   string        // The address at which its current process accepted a connection.
 	incarnation string        // Of the process that last called us.
 	dialedAt    time.Duration // Awake time of the last control connection.
@@ -92,6 +94,11 @@ func (t *Transport) newClient(node string, dial func(context.Context) (net.Conn,
 }
 
 func (p *peer) dial(ctx context.Context, lane Lane) (net.Conn, error) {
+	p.mu.Lock()
+	if lane == Control && p.sockets[Control] != nil {
+		p.closeSockets() // What broke this lane may have left the others hanging.
+	}
+	p.mu.Unlock()
 	addr, ok := p.t.config.Resolve(p.node)
 	if !ok {
 		return nil, fmt.Errorf("the address of node %q is not known", p.node)
@@ -100,7 +107,10 @@ func (p *peer) dial(ctx context.Context, lane Lane) (net.Conn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {
-		p.sockets[lane] = socket
+		if addr != p.socketsAt {
+			p.closeSockets()
+		}
+		p.sockets[lane], p.socketsAt = socket, addr
 	}
 	if lane == Control {
 		if err == nil {
@@ -109,6 +119,16 @@ func (p *peer) dial(ctx context.Context, lane Lane) (net.Conn, error) {
 		p.setGone(errors.Is(err, syscall.ECONNREFUSED) && addr == p.reachedAt)
 	}
 	return socket, err
+}
+
+// closeSockets makes gRPC fail the calls under way and dial again. The caller holds mu.
+func (p *peer) closeSockets() {
+	for lane, socket := range p.sockets {
+		if socket != nil {
+			_ = socket.Close() // gRPC may have closed it already.
+			p.sockets[lane] = nil
+		}
+	}
 }
 
 func (p *peer) setGone(gone bool) {

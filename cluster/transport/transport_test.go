@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"strings"
@@ -35,6 +36,8 @@ type testNode struct {
 	*Transport
 	t         *testing.T
 	addresses sync.Map
+	// outdated, if set, is what the next dial gets instead.
+	outdated atomic.Pointer[string]
 	// deafBelow makes the connections accepted so far drop what they receive.
 	accepted, deafBelow atomic.Int64
 
@@ -50,6 +53,9 @@ func startNode(t *testing.T, name, secret string) *testNode {
 	n := &testNode{t: t}
 	n.Transport = New(Config{Node: name, Listener: testListener{listener, n}, Secret: []byte(secret), Logger: slog.New(slog.NewTextHandler(n, nil)),
 		Resolve: func(node string) (string, bool) {
+			if addr := n.outdated.Swap(nil); addr != nil {
+				return *addr, true
+			}
 			addr, ok := n.addresses.Load(node)
 			text, _ := addr.(string)
 			return text, ok
@@ -265,6 +271,45 @@ func TestASilentNodeIsRedialled(t *testing.T) {
 	}
 	await(t, "the hanging call fails", failed.Load)
 	await(t, "a ping is answered", func() bool { return a.Silent("b") < time.Second })
+}
+
+// Pods that restart together can get each other's addresses.
+func TestNoLaneStaysAtAnOutdatedAddress(t *testing.T) {
+	t.Parallel()
+	a, b, heir := startNode(t, "a", ""), startNode(t, "b", ""), startNode(t, "heir", "")
+	outdated := heir.addr()
+	a.outdated.Store(&outdated)
+	a.addresses.Store("b", b.addr())
+	await(t, "every lane leads to the node", func() bool {
+		var failure error
+		for lane := range laneCount {
+			_, err := echo(t.Context(), a.Conn("b", lane), nil)
+			failure = errors.Join(failure, err)
+		}
+		return failure == nil
+	})
+}
+
+// A host that is lost closes no socket, and its successor resets only those that are written to.
+func TestNoLaneOutlivesTheControlConnection(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t, "a", ""), startNode(t, "b", "")
+	a.reach(b)
+	if _, err := echo(t.Context(), a.Conn("b", Data), nil); err != nil {
+		t.Fatal(err)
+	}
+	b.deafBelow.Store(b.accepted.Load() + 1)
+	var failed atomic.Bool
+	stream, err := a.Conn("b", Data).NewStream(t.Context(), &echoService.Streams[0], "/test.Echo/Echo")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { failed.Store(stream.RecvMsg(&Frame{}) != nil) }()
+	p, _ := a.peer("b")
+	p.mu.Lock()
+	p.sockets[Control].Close()
+	p.mu.Unlock()
+	await(t, "the hanging call fails", failed.Load)
 }
 
 func TestTheAwakeClockLeavesOutAPause(t *testing.T) {
