@@ -44,7 +44,7 @@ func (c *Cluster) checkDisk() time.Duration {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(c.folder.dir, &stat); err != nil {
 		c.logger.Warn("cannot read the free disk space", "cause", err)
-		return waitingLogInterval
+		return reminderInterval
 	}
 	free, total := stat.Bavail*uint64(stat.Bsize), stat.Blocks*uint64(stat.Bsize)
 	limit := cmp.Or(c.config.DiskFreeLimit, min(max(total/10, minDiskReserve), maxDiskReserve))

@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/warrenmq/warren/proto/clusterpb"
 )
-
-// waitingLogInterval spaces the lines that say what a node is waiting for.
-const waitingLogInterval = 10 * time.Second
 
 // takePart makes this node a member, and keeps it one.
 func (c *Cluster) takePart(ctx context.Context) {
@@ -32,7 +28,7 @@ func (c *Cluster) findCluster(ctx context.Context) error {
 		return fmt.Errorf("%w, and there are no peers to rebuild this node from: run `warren recover`", damage)
 	}
 	var failure error
-	lastLog := time.Now()
+	var remind reminder
 	err := c.until(ctx, func() (done bool) {
 		answers := c.probeMembers(ctx)
 		founders, missing := c.presentFounders(answers)
@@ -41,8 +37,7 @@ func (c *Cluster) findCluster(ctx context.Context) error {
 			done, failure = c.adopt(ctx, id)
 		case len(missing) == 0:
 			done, failure = c.foundIfFirst(answers, founders)
-		case time.Since(lastLog) > waitingLogInterval:
-			lastLog = time.Now()
+		case remind.due():
 			c.logger.Info("waiting for all founders before forming a cluster", "missing", missing)
 		}
 		return done || failure != nil

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,7 +35,14 @@ func (c *Cluster) keepReadiness(ctx context.Context) {
 	if _, err := c.Serving(ctx); err != nil {
 		return
 	}
-	if c.until(ctx, c.shardsExist) != nil {
+	var remind reminder
+	err := c.until(ctx, func() bool {
+		if remind.due() {
+			c.logger.Info("waiting for the shards to get their replicas")
+		}
+		return c.shardsExist()
+	})
+	if err != nil {
 		return
 	}
 	began := time.Now()
@@ -42,7 +50,10 @@ func (c *Cluster) keepReadiness(ctx context.Context) {
 	for _, shard := range c.machine.Roster().Shards {
 		lastLed[shard.Id] = began
 	}
-	err := c.until(ctx, func() bool {
+	err = c.until(ctx, func() bool {
+		if remind.due() {
+			c.logger.Info("waiting to catch up", "groups", slices.Sorted(maps.Keys(lastLed)))
+		}
 		for id, led := range lastLed {
 			leader, _ := c.host.Leader(id)
 			if leader != "" {

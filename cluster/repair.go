@@ -121,7 +121,7 @@ func (c *Cluster) checkForHope(ctx context.Context, id uint64, l *loss) error {
 	switch copies, known := c.otherCopies(id, l); {
 	case !known || copies > 0:
 		l.hopeless = time.Time{}
-		if time.Since(l.logged) > waitingLogInterval {
+		if time.Since(l.logged) > reminderInterval {
 			l.logged = time.Now()
 			c.logger.Error("a replica cannot be rebuilt until a majority of its group runs; if none ever will, use `warren recover`",
 				"group", groupDirName(id), "cause", l.cause)

@@ -66,11 +66,10 @@ func (c *Cluster) loseSession() bool {
 
 func (c *Cluster) join(ctx context.Context, returning bool) (session uint64, err error) {
 	var response *clusterpb.JoinResponse
-	lastLog := time.Now()
+	var remind reminder
 	err = c.until(ctx, func() bool {
 		var failure error
-		if response, failure = c.askToJoin(ctx, returning); failure != nil && time.Since(lastLog) > waitingLogInterval {
-			lastLog = time.Now()
+		if response, failure = c.askToJoin(ctx, returning); failure != nil && remind.due() {
 			c.logger.Info("waiting for a majority of the cluster", "visible", len(c.members())+1)
 		}
 		if response.GetVerdict() == clusterpb.JoinResponse_VERDICT_REPLICA_RETIRED {
@@ -117,9 +116,12 @@ func (c *Cluster) record(metadata *hosted) *clusterpb.Node {
 func (c *Cluster) holdLease(ctx context.Context, session uint64) {
 	for ended := false; !ended; {
 		next := time.Now().Add(renewInterval)
+		var remind reminder
 		err := c.until(ctx, func() bool {
 			var failure error
-			ended, failure = c.renew(ctx, session)
+			if ended, failure = c.renew(ctx, session); failure != nil && remind.due() {
+				c.logger.Info("waiting for a lease from the metadata leader", "cause", failure)
+			}
 			return failure == nil
 		})
 		if err != nil || !ended && !sleep(ctx, time.Until(next)) {
@@ -142,7 +144,7 @@ func (c *Cluster) renew(ctx context.Context, session uint64) (ended bool, err er
 		return response.GetSessionEnded(), err
 	}
 	if err := c.awaitIndex(ctx, response.Index); err != nil {
-		return false, err
+		return false, fmt.Errorf("this node has applied entry %d of %d: %w", c.machine.Index(), response.Index, err)
 	}
 	c.extendLease(sent, time.Duration(response.LeaseNanos))
 	return false, nil

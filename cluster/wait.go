@@ -75,3 +75,20 @@ func sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// reminderInterval spaces the lines that say what a node is waiting for.
+const reminderInterval = 10 * time.Second
+
+// reminder times the log lines of one wait, from the first call of due.
+type reminder struct{ last time.Time }
+
+func (r *reminder) due() bool {
+	switch {
+	case r.last.IsZero():
+		r.last = time.Now()
+	case time.Since(r.last) > reminderInterval:
+		r.last = time.Now()
+		return true
+	}
+	return false
+}
