@@ -13,10 +13,11 @@ import (
 	"github.com/warrenmq/warren/storage"
 	"github.com/warrenmq/warren/storage/bolt"
 	"github.com/warrenmq/warren/storage/envelope"
+	"github.com/warrenmq/warren/storage/tail"
 )
 
 const (
-	cachedMetadataEntries = 256
+	metadataCacheBytes = 1 << 20
 	// markDelay is how long after a write the state file learns how far the log reaches.
 	markDelay = 250 * time.Millisecond
 )
@@ -26,11 +27,13 @@ const (
 type metadataLog struct {
 	*bolt.Log
 	store *Store
-	cache *raft.LogCache
 	last  atomic.Uint64
 
 	mu      sync.Mutex // orders changes and marks
 	marking *time.Timer
+
+	cacheMu sync.Mutex // never held during I/O
+	cache   tail.Cache
 }
 
 func openMetadataLog(s *Store) (*metadataLog, error) {
@@ -38,11 +41,8 @@ func openMetadataLog(s *Store) (*metadataLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &metadataLog{Log: log, store: s}
-	if m.cache, err = raft.NewLogCache(cachedMetadataEntries, log); err == nil {
-		err = m.reconcile(s.newest.Load())
-	}
-	if err != nil {
+	m := &metadataLog{Log: log, store: s, cache: tail.Cache{LimitBytes: metadataCacheBytes}}
+	if err := m.reconcile(s.newest.Load()); err != nil {
 		log.Close()
 		return nil, err
 	}
@@ -76,9 +76,22 @@ func (m *metadataLog) reconcile(newest *raft.SnapshotMeta) error {
 }
 
 func (m *metadataLog) GetLog(index uint64, entry *raft.Log) error {
-	err := m.cache.GetLog(index, entry)
+	if m.getCached(index, entry) {
+		return nil
+	}
+	err := m.Log.GetLog(index, entry)
 	m.store.damaged(err)
 	return err
+}
+
+func (m *metadataLog) getCached(index uint64, entry *raft.Log) bool {
+	m.cacheMu.Lock()
+	defer m.cacheMu.Unlock()
+	cached := m.cache.Get(index)
+	if cached != nil {
+		*entry = *cached
+	}
+	return cached != nil
 }
 
 func (m *metadataLog) StoreLog(entry *raft.Log) error { return m.StoreLogs([]*raft.Log{entry}) }
@@ -89,7 +102,15 @@ func (m *metadataLog) StoreLogs(entries []*raft.Log) error {
 	if m.marking == nil {
 		m.marking = time.AfterFunc(markDelay, func() { _ = m.mark() }) // a failure reaches OnFailure
 	}
-	return m.change(func() error { return m.cache.StoreLogs(entries) })
+	if err := m.change(func() error { return m.Log.StoreLogs(entries) }); err != nil {
+		return err
+	}
+	m.cacheMu.Lock()
+	defer m.cacheMu.Unlock()
+	for _, entry := range entries {
+		m.cache.Add(entry)
+	}
+	return nil
 }
 
 func (m *metadataLog) DeleteRange(from, to uint64) error {
@@ -101,7 +122,10 @@ func (m *metadataLog) DeleteRange(from, to uint64) error {
 			return err
 		}
 	}
-	return m.change(func() error { return m.cache.DeleteRange(from, to) })
+	m.cacheMu.Lock()
+	m.cache.Truncate(0)
+	m.cacheMu.Unlock()
+	return m.change(func() error { return m.Log.DeleteRange(from, to) })
 }
 
 func (m *metadataLog) change(write func() error) error {

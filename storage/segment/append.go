@@ -75,7 +75,7 @@ func (l *Log) publish(f *file, entries []*raft.Log) int64 {
 	before := f.end
 	for i, entry := range entries {
 		f.note(&l.headers[i])
-		l.tail.add(entry)
+		l.tail.Add(entry)
 	}
 	l.last = f.last
 	l.written += f.end - before
@@ -138,7 +138,7 @@ func (l *Log) truncate(last uint64) error {
 	dropped := slices.Clone(l.files[keep:])
 	l.last, l.sealedThrough, l.durable, l.marked = last, last, last, last
 	l.setFiles(l.files[:keep])
-	l.tail.truncate(last)
+	l.tail.Truncate(last)
 	l.wakeWaiters()
 	l.mu.Unlock()
 	l.syncMu.Unlock()

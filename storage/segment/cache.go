@@ -1,50 +1,7 @@
 package segment
 
-import "github.com/hashicorp/raft"
-
-// cachedRecordBytes is what a cache is charged for an entry beyond its payload.
+// cachedRecordBytes is what the cache is charged for a record beyond its payload.
 const cachedRecordBytes = 128
-
-// tailCache holds the newest entries, sharing their data with Raft. The last
-// one always stays, because Raft loads it for every append.
-type tailCache struct {
-	limit, bytes int64
-	entries      []raft.Log
-}
-
-func entryCost(entry *raft.Log) int64 {
-	return int64(len(entry.Data)+len(entry.Extensions)) + cachedRecordBytes
-}
-
-// get returns an entry that is valid until the cache changes, or nil.
-func (c *tailCache) get(index uint64) *raft.Log {
-	if len(c.entries) == 0 || index-c.entries[0].Index >= uint64(len(c.entries)) {
-		return nil
-	}
-	return &c.entries[index-c.entries[0].Index]
-}
-
-func (c *tailCache) add(entry *raft.Log) {
-	c.entries = append(c.entries, *entry)
-	c.bytes += entryCost(entry)
-	c.shrink(c.limit)
-}
-
-func (c *tailCache) shrink(limit int64) {
-	for c.bytes > limit && len(c.entries) > 1 {
-		c.bytes -= entryCost(&c.entries[0])
-		c.entries[0] = raft.Log{}
-		c.entries = c.entries[1:]
-	}
-}
-
-func (c *tailCache) truncate(last uint64) {
-	for n := len(c.entries) - 1; n >= 0 && c.entries[n].Index > last; n-- {
-		c.bytes -= entryCost(&c.entries[n])
-		c.entries[n] = raft.Log{}
-		c.entries = c.entries[:n]
-	}
-}
 
 // blockRef is a block as it was at one moment: the last of the active segment grows.
 type blockRef struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/warrenmq/warren/storage"
 	"github.com/warrenmq/warren/storage/disk"
+	"github.com/warrenmq/warren/storage/tail"
 )
 
 // DefaultSegmentBytes is the size of a segment, from which the other sizes follow.
@@ -92,7 +93,7 @@ type Log struct {
 	written       int64         // bytes appended since Open
 	synced        int64         // of written
 	ticking, busy bool
-	tail          tailCache
+	tail          tail.Cache
 	cache         blockCache
 	retention     retention
 }
@@ -114,7 +115,7 @@ func newLog(dir string, opts Options) *Log {
 	return &Log{
 		fs: opts.FS, dir: dir, limits: bounds, onFailure: opts.OnFailure, onDamage: opts.OnDamage,
 		syncWake: newSignal(), rollWake: newSignal(), collectWake: newSignal(), tickWake: newSignal(),
-		tail: tailCache{limit: bounds.tailCache}, cache: blockCache{limit: bounds.readCache},
+		tail: tail.Cache{LimitBytes: bounds.tailCache}, cache: blockCache{limit: bounds.readCache},
 	}
 }
 

@@ -16,7 +16,7 @@ func (l *Log) GetLog(index uint64, entry *raft.Log) error {
 		l.mu.Unlock()
 		return raft.ErrLogNotFound
 	}
-	if cached := l.tail.get(index); cached != nil {
+	if cached := l.tail.Get(index); cached != nil {
 		*entry = *cached
 		l.mu.Unlock()
 		return nil
@@ -50,7 +50,7 @@ func (l *Log) Read(e storage.Extent, cache bool) ([]byte, error) {
 		return nil, nil
 	}
 	l.mu.Lock()
-	if entry := l.tail.get(e.Index); entry != nil {
+	if entry := l.tail.Get(e.Index); entry != nil {
 		r := fragment(entry.Index, 0, entry.Data)
 		l.mu.Unlock()
 		return r.slice(e)

@@ -81,7 +81,7 @@ func (l *Log) wakeWaiters() {
 func (l *Log) WaitDurable(ctx context.Context, index, term uint64) error {
 	for {
 		l.mu.Lock()
-		entry := l.tail.get(index)
+		entry := l.tail.Get(index)
 		switch {
 		case l.err != nil:
 			defer l.mu.Unlock()
@@ -143,7 +143,7 @@ func (l *Log) tickUntilIdle(ctx context.Context) error {
 		written, idle = l.written, growth == 0
 		l.ticking, l.busy = !idle, growth >= l.limits.quietTick
 		if idle {
-			l.tail.shrink(0)
+			l.tail.Shrink(0)
 			l.cache.shrink(0)
 		}
 		l.mu.Unlock()
