@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/warrenmq/warren/proto/clusterpb"
 )
+
+// soleFounderWait is several times as long as the others take to find a founder that has come back.
+const soleFounderWait = 2 * time.Second
 
 // takePart makes this node a member, and keeps it one.
 func (c *Cluster) takePart(ctx context.Context) {
@@ -29,12 +33,14 @@ func (c *Cluster) findCluster(ctx context.Context) error {
 	}
 	var failure error
 	var remind reminder
+	began := time.Now()
 	err := c.until(ctx, func() (done bool) {
 		answers := c.probeMembers(ctx)
 		founders, missing := c.presentFounders(answers)
 		switch id := clusterOf(answers, founders); {
 		case id != "":
 			done, failure = c.adopt(ctx, id)
+		case len(founders) == 1 && len(missing) == 0 && c.mayYetBeFound(began):
 		case len(missing) == 0:
 			done, failure = c.foundIfFirst(answers, founders)
 		case remind.due():
@@ -46,6 +52,14 @@ func (c *Cluster) findCluster(ctx context.Context) error {
 		return err
 	}
 	return failure
+}
+
+// mayYetBeFound reports whether a sole founder should wait for nodes that joined it
+// before it lost its disk. It has no address of theirs, so they must come to it.
+func (c *Cluster) mayYetBeFound(since time.Time) bool {
+	meantToGrow := len(c.config.Peers) > 0 || len(c.config.Secret) > 0
+	return meantToGrow && time.Since(since) < soleFounderWait ||
+		slices.ContainsFunc(c.members(), func(a *clusterpb.Announcement) bool { return a.ClusterId != "" })
 }
 
 // presentFounders returns, by process id, the founders that are this process or have just answered.

@@ -106,6 +106,20 @@ func TestGrowAndShrinkUnderTraffic(t *testing.T) {
 	waitUntilEven(t, first, 5)
 }
 
+func TestSoleFounderThatLostItsDiskJoinsTheOthers(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, 1, func(n *harness.Node) { n.Peers = []string{n.GossipAddr} })
+	founder := c.Nodes[0]
+	queue := declareLedBy(t, c, founder)
+	harness.Connect(t, founder.URL()).Put(queue, "kept")
+	grow(c, 2)
+	waitUntilEven(t, founder, 3)
+	founder.Kill()
+	founder.Wipe()
+	founder.Restart()
+	harness.Connect(t, founder.URL()).Drain(queue, "kept")
+}
+
 func TestDeadNodeIsReplacedByRemovingIt(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, 3)

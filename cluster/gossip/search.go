@@ -16,13 +16,14 @@ import (
 // The pause between searches doubles from the first to the last, and starts over when a member goes.
 const (
 	firstSearchPause = 25 * time.Millisecond
-	lastSearchPause  = 2 * time.Second
+	lastSearchPause  = 500 * time.Millisecond
 )
 
 // sought is the state of the search for one wanted address.
 type sought struct {
 	addrs   []string // the IP:port pairs that it last resolved to
 	busy    bool
+	doubted bool   // its member is said to be dead, and no contact has succeeded since
 	failure string // logged once, until it changes
 }
 
@@ -54,7 +55,7 @@ func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
 		if g.sought[addr] == nil {
 			g.sought[addr] = &sought{}
 		}
-		if s := g.sought[addr]; !s.busy && !g.found(s) {
+		if s := g.sought[addr]; !s.busy && (s.doubted || !g.found(s)) {
 			s.busy = true
 			contacts.Go(func() { g.contact(ctx, addr, s) })
 		}
@@ -65,6 +66,16 @@ func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
 		close(over)
 	}()
 	return over
+}
+
+// Doubt has an address contacted until something answers there. memberlist
+// takes many seconds to give up a member, and until then ignores its successor.
+func (g *Gossip) Doubt(addr string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, s := range g.sought {
+		s.doubted = s.doubted || slices.Contains(s.addrs, addr)
+	}
 }
 
 // found reports whether the address has a member that is not of another cluster.
@@ -89,7 +100,7 @@ func (g *Gossip) contact(ctx context.Context, wanted string, s *sought) {
 	failure := describe(err)
 	g.mu.Lock()
 	news := failure != "" && failure != s.failure
-	s.busy, s.failure = false, failure
+	s.busy, s.doubted, s.failure = false, s.doubted && err != nil, failure
 	g.mu.Unlock()
 	if news && ctx.Err() == nil {
 		g.config.Logger.Info("cannot reach a peer yet", "peer", wanted, "cause", failure)
