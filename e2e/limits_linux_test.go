@@ -16,8 +16,8 @@ import (
 const (
 	capBytes       = 512 << 20
 	largestMessage = 16 << 20
-	// cacheBytes is what the log's caches may keep once the clients are gone.
-	cacheBytes = 100 << 20
+	// spareBytes allows for the pages of the program that have been run, and for the runtime's own tables.
+	spareBytes = 32 << 20
 	// spareFiles and spareGoroutines allow for the log's growth and for timers that happen to run.
 	spareFiles      = 8
 	spareGoroutines = 4
@@ -66,7 +66,7 @@ func usageOf(t *testing.T, node *harness.Node) (u usage) {
 }
 
 func (u usage) backTo(first usage) bool {
-	return u.residentMiB <= first.residentMiB+cacheBytes>>20 && u.sockets <= first.sockets &&
+	return u.residentMiB <= first.residentMiB+spareBytes>>20 && u.sockets <= first.sockets &&
 		u.files <= first.files+spareFiles && u.goroutines <= first.goroutines+spareGoroutines
 }
 
