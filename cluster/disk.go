@@ -39,15 +39,20 @@ func (c *Cluster) watchDisk(ctx context.Context) {
 	}
 }
 
+func (c *Cluster) measureDisk() (free, limit uint64, err error) {
+	var stat unix.Statfs_t
+	err = unix.Statfs(c.folder.dir, &stat)
+	free, total := stat.Bavail*uint64(stat.Bsize), stat.Blocks*uint64(stat.Bsize)
+	return free, cmp.Or(c.config.DiskFreeLimit, min(max(total/10, minDiskReserve), maxDiskReserve)), err
+}
+
 // checkDisk raises or clears this node's alarm, and says when to look again.
 func (c *Cluster) checkDisk() time.Duration {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(c.folder.dir, &stat); err != nil {
+	free, limit, err := c.measureDisk()
+	if err != nil {
 		c.logger.Warn("cannot read the free disk space", "cause", err)
 		return reminderInterval
 	}
-	free, total := stat.Bavail*uint64(stat.Bsize), stat.Blocks*uint64(stat.Bsize)
-	limit := cmp.Or(c.config.DiskFreeLimit, min(max(total/10, minDiskReserve), maxDiskReserve))
 	c.diskFree.Store(free)
 	c.diskLimit.Store(limit)
 	threshold := limit

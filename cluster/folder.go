@@ -175,11 +175,28 @@ func (f *folder) setAside(group uint64) error {
 	if _, err := os.Stat(f.groupDir(group)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	target := filepath.Join(f.dir, setAsideDir, groupDirName(group))
-	if err := errors.Join(os.RemoveAll(target), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
+	target := f.setAsidePath(group)
+	if err := errors.Join(f.deleteSetAside(group), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
 		return err
 	}
 	return rename(f.groupDir(group), target)
+}
+
+func (f *folder) setAsidePath(group uint64) string {
+	return filepath.Join(f.dir, setAsideDir, groupDirName(group))
+}
+
+func (f *folder) deleteSetAside(group uint64) error { return os.RemoveAll(f.setAsidePath(group)) }
+
+// setAsideBytes leaves out what it cannot read.
+func (f *folder) setAsideBytes() (total uint64) {
+	_ = filepath.Walk(filepath.Join(f.dir, setAsideDir), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			total += uint64(info.Size())
+		}
+		return nil
+	})
+	return total
 }
 
 // discard deletes a replica, if there is one. A crash leaves all of it or none in its place.

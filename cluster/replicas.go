@@ -142,6 +142,8 @@ func (c *Cluster) startReplica(id uint64, store *replica.Store, founders []strin
 	if id != metadataGroup {
 		shard = queue.New()
 		config.Machine = shard
+		config.DiskLow = c.diskFull.Load
+		config.CheckRoom = func() error { return c.checkRoom(id, store) }
 		config.Preferred = func() string { return c.machine.Roster().Shard(id).GetHome() }
 	}
 	var err error

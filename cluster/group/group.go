@@ -38,6 +38,10 @@ type Config struct {
 	Bootstrap []string
 	// Preferred, if set, names the node that wins an election between equal logs. It must not block.
 	Preferred func() (node string)
+	// DiskLow, if set, reports that the disk cannot spare the log which absent followers need.
+	DiskLow func() bool
+	// CheckRoom, if set, is called while a snapshot's messages are received, and its error ends the transfer.
+	CheckRoom func() error
 	// OnFailure, if set, is called once the replica has stopped for any reason but
 	// Host.Stop or Host.Close. After storage.ErrDamaged it has to be rebuilt.
 	OnFailure func(error)

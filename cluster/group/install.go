@@ -19,6 +19,8 @@ const (
 	installFrameBytes = 256 << 10
 	// installStallLimit is how long a receiver waits for the next frame.
 	installStallLimit = 10 * time.Second
+	// noRoomPause holds back a refusal for lack of room, because the sender tries again at once.
+	noRoomPause = 10 * time.Second
 )
 
 // InstallSnapshot sends the bodies that the snapshot refers to, and then the snapshot.
@@ -122,7 +124,11 @@ func (in *instance) install(request *raftpb.InstallRequest, stream grpc.ServerSt
 	// The bodies are staged first, which leaves Raft's main loop free to vote meanwhile.
 	frames := newFrameReader(ctx, stream)
 	defer g.config.Store.DiscardImport()
-	if err := g.config.Store.Import(request.LastIndex, frames); err != nil {
+	bodies := &roomyReader{frames: frames, check: g.config.CheckRoom}
+	if err := g.config.Store.Import(request.LastIndex, bodies); err != nil {
+		if bodies.refused {
+			sleep(ctx, noRoomPause, nil)
+		}
 		return nil, fmt.Errorf("staging the snapshot's messages: %w", err)
 	}
 
@@ -150,6 +156,27 @@ func (in *instance) install(request *raftpb.InstallRequest, stream grpc.ServerSt
 		g.logger.Info("installed a snapshot", "from", route.From, "index", request.LastIndex)
 	}
 	return &raftpb.InstallReply{Term: response.Term, Success: response.Success}, nil
+}
+
+// roomyReader reads for as long as there is room for what it reads.
+type roomyReader struct {
+	frames    io.Reader
+	check     func() error
+	unchecked int
+	refused   bool
+}
+
+func (r *roomyReader) Read(p []byte) (int, error) {
+	if r.check != nil && r.unchecked >= installFrameBytes {
+		if err := r.check(); err != nil {
+			r.refused = true
+			return 0, err
+		}
+		r.unchecked = 0
+	}
+	n, err := r.frames.Read(p)
+	r.unchecked += n
+	return n, err
 }
 
 // installSlot admits one install at a time. A new one cancels the one before it,

@@ -197,13 +197,17 @@ func (l *leadership) tick() {
 	l.retainLog()
 }
 
-// retainLog asks the store to keep the log that each follower still needs.
+// retainLog asks the store to keep the log that each follower still needs. An absent one
+// can be sent a snapshot instead, so it must not keep the disk full and publishers blocked.
 func (l *leadership) retainLog() {
+	diskLow := l.g.config.DiskLow != nil && l.g.config.DiskLow()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	needed := make([]uint64, 0, len(l.followers))
 	for _, f := range l.followers {
-		needed = append(needed, cmp.Or(f.match.Load(), l.firstIndex))
+		if !diskLow || f.silence() < l.g.host.resignAfter {
+			needed = append(needed, cmp.Or(f.match.Load(), l.firstIndex))
+		}
 	}
 	if l.ctx.Err() == nil {
 		l.g.config.Store.Retain(needed...)
