@@ -86,14 +86,30 @@ func (t *Transport) admitCall(ctx context.Context, request any, _ *grpc.UnarySer
 }
 
 func (t *Transport) admitStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
+	if *t.clusterID.Load() == "" {
+		stream = provisionalStream{stream, t}
+	}
 	if err := t.admit(stream.Context()); err != nil {
 		return err
 	}
 	return handle(service, stream)
 }
 
+// provisionalStream was let in before this node had a cluster, which may turn out to be another.
+type provisionalStream struct {
+	grpc.ServerStream
+	t *Transport
+}
+
+func (s provisionalStream) RecvMsg(m any) error {
+	if err := s.ServerStream.RecvMsg(m); err != nil {
+		return err
+	}
+	return s.t.admit(s.Context())
+}
+
 // reportRefusal logs on the calling side. Streams need no such thing: a node that
-// refuses them is silent, and so gets pinged.
+// refuses them does so on every lane, is silent, and so gets pinged.
 func (t *Transport) reportRefusal(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	var callee grpcpeer.Peer
 	err := invoke(ctx, method, request, reply, conn, append(opts, grpc.Peer(&callee))...)

@@ -119,7 +119,16 @@ func (t *Transport) Node() string { return t.config.Node }
 
 // SetClusterID makes this node refuse, and be refused by, nodes of any other
 // cluster. A node without an id talks to all, so that it can found or join one.
-func (t *Transport) SetClusterID(id string) { t.clusterID.Store(&id) }
+func (t *Transport) SetClusterID(id string) {
+	t.clusterID.Store(&id)
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, p := range t.peers {
+		p.mu.Lock()
+		p.closeSockets() // A stream names its cluster only as it opens.
+		p.mu.Unlock()
+	}
+}
 
 // RegisterService adds a gRPC service. It must be called before Serve.
 func (t *Transport) RegisterService(desc *grpc.ServiceDesc, impl any) {

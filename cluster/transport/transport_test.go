@@ -173,6 +173,30 @@ func TestABlankNodeCanBeCalledByAddress(t *testing.T) {
 	}
 }
 
+func TestStreamsOfABlankNodeEndWhenItJoinsAnotherCluster(t *testing.T) {
+	t.Parallel()
+	member, blank := startNode(t, "member", ""), startNode(t, "blank", "")
+	member.SetClusterID("one")
+	exchanges := map[string]func() error{}
+	for from, to := range map[*testNode]*testNode{member: blank, blank: member} {
+		from.reach(to)
+		stream, err := from.Conn(to.Node(), Control).NewStream(t.Context(), &echoService.Streams[0], "/test.Echo/Echo")
+		if err != nil {
+			t.Fatal(err)
+		}
+		exchanges[from.Node()] = func() error { return errors.Join(stream.SendMsg(&Frame{}), stream.RecvMsg(&Frame{})) }
+		if err := exchanges[from.Node()](); err != nil {
+			t.Fatal(err)
+		}
+	}
+	blank.SetClusterID("two")
+	for from, exchange := range exchanges {
+		if exchange() == nil {
+			t.Errorf("the stream from the %s node is still answered", from)
+		}
+	}
+}
+
 func TestBothSidesLogARefusalOnce(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
