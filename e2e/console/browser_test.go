@@ -87,6 +87,13 @@ const scriptPrelude = `
 	const scope = document.querySelector("dialog[open]") ?? document;
 	const shown = (selector) => [...scope.querySelectorAll(selector)].filter((element) => element.checkVisibility());`
 
+const describePage = `[
+	document.body.innerText,
+	"the tab is " + document.visibilityState,
+	"focus is on " + document.activeElement.outerHTML.slice(0, 200),
+	"dialog open: " + document.querySelector("dialog")?.open,
+].join("\n")`
+
 // await runs a script until it throws nothing, and returns its result. Each %s is an argument, as JSON.
 func await[Result any](b *browser, script string, arguments ...string) (result Result) {
 	b.t.Helper()
@@ -99,7 +106,7 @@ func await[Result any](b *browser, script string, arguments ...string) (result R
 	script = fmt.Sprintf(script, literals...)
 	harness.Eventually(b.t, func() (err error) {
 		if result, err = chromedp.Run(b.ctx, chromedp.Evaluate[Result]("(() => {"+scriptPrelude+script+"})()")); err != nil {
-			page, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("document.body.innerText"))
+			page, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string](describePage))
 			return fmt.Errorf("%s\n%w\nthe page says:\n%s", script, err, page)
 		}
 		return nil
