@@ -11,8 +11,12 @@ import (
 	"github.com/warrenmq/warren/proto/clusterpb"
 )
 
-// soleFounderWait is several times as long as the others take to find a founder that has come back.
-const soleFounderWait = 2 * time.Second
+const (
+	// soleFounderWait is several times as long as the others take to call a founder that has come back.
+	soleFounderWait = 2 * time.Second
+	// claimLasts outlasts a stall of the nodes that call.
+	claimLasts = 10 * time.Second
+)
 
 // takePart makes this node a member, and keeps it one.
 func (c *Cluster) takePart(ctx context.Context) {
@@ -40,7 +44,10 @@ func (c *Cluster) findCluster(ctx context.Context) error {
 		switch id := clusterOf(answers, founders); {
 		case id != "":
 			done, failure = c.adopt(ctx, id)
-		case len(founders) == 1 && len(missing) == 0 && c.mayYetBeFound(began):
+		case len(missing) == 0 && len(founders) == 1 && c.mayYetBeFound(began):
+			if remind.due() {
+				c.logger.Info("waiting for gossip with the cluster that knows this node")
+			}
 		case len(missing) == 0:
 			done, failure = c.foundIfFirst(answers, founders)
 		case remind.due():
@@ -58,7 +65,7 @@ func (c *Cluster) findCluster(ctx context.Context) error {
 // before it lost its disk. It has no address of theirs, so they must come to it.
 func (c *Cluster) mayYetBeFound(since time.Time) bool {
 	meantToGrow := len(c.config.Peers) > 0 || len(c.config.Secret) > 0
-	return meantToGrow && time.Since(since) < soleFounderWait ||
+	return meantToGrow && time.Since(since) < soleFounderWait || c.transport.ClaimedWithin(claimLasts) ||
 		slices.ContainsFunc(c.members(), func(a *clusterpb.Announcement) bool { return a.ClusterId != "" })
 }
 

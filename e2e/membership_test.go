@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -116,6 +117,15 @@ func TestSoleFounderThatLostItsDiskJoinsTheOthers(t *testing.T) {
 	waitUntilEven(t, founder, 3)
 	founder.Kill()
 	founder.Wipe()
+
+	t.Log("it is called, though gossip does not find it")
+	known := founder.GossipAddr
+	founder.GossipAddr = harness.FreeAddrs(t, 1)[0]
+	founder.Peers = []string{founder.GossipAddr}
+	founder.Start()
+	harness.WaitFor(t, "it to wait", func() bool { return strings.Contains(founder.Log(), "the cluster that knows this node") })
+
+	founder.GossipAddr, founder.Peers = known, []string{known}
 	founder.Restart()
 	harness.Connect(t, founder.URL()).Drain(queue, "kept")
 }

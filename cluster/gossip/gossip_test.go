@@ -88,6 +88,25 @@ func TestRestartedNodeIsSeenAtItsNewAddress(t *testing.T) {
 	await(t, "the second process", func() bool { return seed.sees(moved, "") })
 }
 
+func TestADoubtedAddressIsContactedWhileItsMemberIsThoughtAlive(t *testing.T) {
+	member := start(t, "member", "")
+	addr := member.config.Self.GossipAddr
+	seeker := start(t, "seeker", "", addr)
+	contact := func() (failure string) {
+		<-seeker.contactMissing(t.Context())
+		seeker.mu.Lock()
+		defer seeker.mu.Unlock()
+		return seeker.sought[addr].failure
+	}
+	await(t, "the member", func() bool { return contact() == "" && seeker.sees(member, "") })
+	member.Close()
+	seeker.Doubt(addr)
+	await(t, "a failed contact", func() bool { return contact() != "" })
+	if !seeker.sees(member, "") {
+		t.Error("the address was left alone until its member had been given up")
+	}
+}
+
 func TestOnlyTheSameSecretGetsIn(t *testing.T) {
 	seed := start(t, "seed", "one secret")
 	addr := seed.config.Self.GossipAddr

@@ -23,7 +23,7 @@ const (
 type sought struct {
 	addrs   []string // the IP:port pairs that it last resolved to
 	busy    bool
-	doubted bool   // its member is said to be dead, and no contact has succeeded since
+	doubted bool   // its member is said to be dead, or the last contact failed
 	failure string // logged once, until it changes
 }
 
@@ -56,7 +56,7 @@ func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
 			g.sought[addr] = &sought{}
 		}
 		if s := g.sought[addr]; !s.busy && (s.doubted || !g.found(s)) {
-			s.busy = true
+			s.busy, s.doubted = true, false
 			contacts.Go(func() { g.contact(ctx, addr, s) })
 		}
 	}
@@ -92,6 +92,7 @@ func (g *Gossip) contact(ctx context.Context, wanted string, s *sought) {
 		addrs = []string{g.config.Self.GossipAddr}
 	}
 	g.mu.Lock()
+	moved := !slices.Equal(s.addrs, addrs)
 	s.addrs = addrs
 	g.mu.Unlock()
 	if err == nil && !slices.Contains(addrs, g.config.Self.GossipAddr) {
@@ -100,12 +101,14 @@ func (g *Gossip) contact(ctx context.Context, wanted string, s *sought) {
 	failure := describe(err)
 	g.mu.Lock()
 	news := failure != "" && failure != s.failure
-	s.busy, s.doubted, s.failure = false, s.doubted && err != nil, failure
+	s.busy, s.doubted, s.failure = false, s.doubted || err != nil, failure
 	g.mu.Unlock()
 	if news && ctx.Err() == nil {
 		g.config.Logger.Info("cannot reach a peer yet", "peer", wanted, "cause", failure)
 	}
-	g.config.Changed()
+	if moved || err == nil {
+		g.config.Changed()
+	}
 }
 
 // loopsBack reports whether an address leads to this process although it announces another.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -64,6 +65,9 @@ func (t *Transport) admit(ctx context.Context) error {
 	case to != "" && to != t.config.Node:
 		reason = fmt.Sprintf("node %q called node %q, but reached node %q", from, to, t.config.Node)
 	default:
+		if ours == "" && theirs != "" && to != "" {
+			t.claimedAt.Store(new(time.Now()))
+		}
 		t.mu.RLock()
 		p := t.peers[from]
 		t.mu.RUnlock()
@@ -76,6 +80,12 @@ func (t *Transport) admit(ctx context.Context) error {
 		t.refusals.add(caller.Addr, reason)
 	}
 	return status.Error(codes.PermissionDenied, refusalPrefix+reason)
+}
+
+// ClaimedWithin reports whether a member of a cluster has lately called this node by name while it had no cluster.
+func (t *Transport) ClaimedWithin(period time.Duration) bool {
+	at := t.claimedAt.Load()
+	return at != nil && time.Since(*at) < period
 }
 
 func (t *Transport) admitCall(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {

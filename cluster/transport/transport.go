@@ -68,6 +68,7 @@ type Transport struct {
 	// incarnation tells this process from others that had the same node name.
 	incarnation string
 	clusterID   atomic.Pointer[string]
+	claimedAt   atomic.Pointer[time.Time] // of the last call that took this blank node for a member
 	credentials credentials.TransportCredentials
 	server      *grpc.Server
 	refusals    *refusalLog
