@@ -24,7 +24,7 @@ var redialBackoff = backoff.Config{BaseDelay: 2 * time.Millisecond, Multiplier: 
 var errClosed = status.Error(codes.Unavailable, "the transport is closed")
 
 // peer holds the connections to one node, and what they tell about it. An answer on
-// one lane vouches for all, so they must never lead to different processes.
+// the control lane vouches for all, so they must never lead to different processes.
 type peer struct {
 	t     *Transport
 	node  string
@@ -189,7 +189,8 @@ func (p *peer) close() {
 	}
 }
 
-// laneConn counts every answer that it passes on as a sign of life.
+// laneConn counts answers on the control lane as signs of life. Were those on
+// the others to count, they could hide that this one hangs.
 type laneConn struct {
 	t    *Transport
 	node string
@@ -201,7 +202,7 @@ func (c laneConn) Invoke(ctx context.Context, method string, args, reply any, op
 	if err != nil {
 		return err
 	}
-	if err := p.lanes[c.lane].Invoke(ctx, method, args, reply, opts...); err != nil {
+	if err := p.lanes[c.lane].Invoke(ctx, method, args, reply, opts...); err != nil || c.lane != Control {
 		return err
 	}
 	p.hear()
@@ -214,8 +215,8 @@ func (c laneConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 		return nil, err
 	}
 	stream, err := p.lanes[c.lane].NewStream(ctx, desc, method, opts...)
-	if err != nil {
-		return nil, err
+	if err != nil || c.lane != Control {
+		return stream, err
 	}
 	return heardStream{ClientStream: stream, peer: p}, nil
 }

@@ -314,26 +314,51 @@ func TestNoLaneStaysAtAnOutdatedAddress(t *testing.T) {
 	})
 }
 
+// hang leaves a call waiting on connections that have gone deaf, and returns whether it has failed.
+func hang(t *testing.T, from, to *testNode, lane Lane) (failed func() bool) {
+	t.Helper()
+	from.reach(to)
+	if _, err := echo(t.Context(), from.Conn(to.Node(), Data), nil); err != nil {
+		t.Fatal(err)
+	}
+	stream, err := from.Conn(to.Node(), lane).NewStream(t.Context(), &echoService.Streams[0], "/test.Echo/Echo")
+	if err == nil { // gRPC would move a stream that has carried nothing to the next connection.
+		err = errors.Join(stream.SendMsg(&Frame{}), stream.RecvMsg(&Frame{}))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	to.deafBelow.Store(to.accepted.Load() + 1)
+	var ended atomic.Bool
+	go func() { ended.Store(stream.RecvMsg(&Frame{}) != nil) }()
+	return ended.Load
+}
+
+func (n *testNode) reset(other *testNode, lane Lane) {
+	p, _ := n.peer(other.Node()) // The transport is open.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sockets[lane].Close()
+}
+
 // A host that is lost closes no socket, and its successor resets only those that are written to.
 func TestNoLaneOutlivesTheControlConnection(t *testing.T) {
 	t.Parallel()
 	a, b := startNode(t, "a", ""), startNode(t, "b", "")
-	a.reach(b)
-	if _, err := echo(t.Context(), a.Conn("b", Data), nil); err != nil {
-		t.Fatal(err)
-	}
-	b.deafBelow.Store(b.accepted.Load() + 1)
-	var failed atomic.Bool
-	stream, err := a.Conn("b", Data).NewStream(t.Context(), &echoService.Streams[0], "/test.Echo/Echo")
-	if err != nil {
-		t.Fatal(err)
-	}
-	go func() { failed.Store(stream.RecvMsg(&Frame{}) != nil) }()
-	p, _ := a.peer("b")
-	p.mu.Lock()
-	p.sockets[Control].Close()
-	p.mu.Unlock()
-	await(t, "the hanging call fails", failed.Load)
+	failed := hang(t, a, b, Data)
+	a.reset(b, Control)
+	await(t, "the hanging call fails", failed)
+}
+
+func TestABusyLaneDoesNotHideThatTheControlLaneHangs(t *testing.T) {
+	t.Parallel()
+	a, b := startNode(t, "a", ""), startNode(t, "b", "")
+	failed := hang(t, a, b, Control)
+	a.reset(b, Data)
+	await(t, "the hanging call fails", func() bool {
+		_, err := echo(t.Context(), a.Conn("b", Data), nil)
+		return err == nil && failed()
+	})
 }
 
 func TestTheAwakeClockLeavesOutAPause(t *testing.T) {
