@@ -176,7 +176,7 @@ func (f *folder) setAside(group uint64) error {
 		return nil
 	}
 	target := f.setAsidePath(group)
-	if err := errors.Join(f.deleteSetAside(group), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
+	if err := errors.Join(os.RemoveAll(target), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
 		return err
 	}
 	return rename(f.groupDir(group), target)
@@ -186,7 +186,10 @@ func (f *folder) setAsidePath(group uint64) string {
 	return filepath.Join(f.dir, setAsideDir, groupDirName(group))
 }
 
-func (f *folder) deleteSetAside(group uint64) error { return os.RemoveAll(f.setAsidePath(group)) }
+func (f *folder) hasSetAside(group uint64) bool {
+	_, err := os.Stat(f.setAsidePath(group))
+	return err == nil
+}
 
 // setAsideBytes leaves out what it cannot read.
 func (f *folder) setAsideBytes() (total uint64) {

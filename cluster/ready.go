@@ -119,9 +119,14 @@ func (s service) Progress(ctx context.Context, request *clusterpb.ProgressReques
 	h.group.PushCommit()
 	members := h.group.Status().Members
 	seats := s.c.seatsOf(s.c.machine.Roster(), h.id, members)
+	others := 0
 	for _, m := range members {
+		if m.Voter && m.CaughtUp && m.ID != request.ReplicaId {
+			others++
+		}
 		response.Seated = response.Seated || m.ID == request.ReplicaId && slices.Contains(seats, seat{m.ID, m.Node, m.Voter})
 	}
+	response.Dispensable = others > len(votingNodes(members))/2
 	return response, nil
 }
 

@@ -97,7 +97,7 @@ func (c *Cluster) rebuild(id uint64) error {
 	if err := c.folder.setAside(id); err != nil {
 		return err
 	}
-	if err := c.makeRoom(id, c.replicas.loss(id).cause); err != nil {
+	if err := c.makeRoom(id); err != nil {
 		return err
 	}
 	store, err := c.createStore(id)

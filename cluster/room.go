@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"context"
 	"errors"
+	"os"
 
+	"github.com/warrenmq/warren/proto/clusterpb"
 	"github.com/warrenmq/warren/storage/replica"
 )
 
@@ -12,40 +15,41 @@ const lastRoomBytes = minDiskReserve * 3 / 4
 
 var errNoRoom = errors.New("the disk has no room for the leader's copy of this replica")
 
-// checkRoom stops a transfer short of filling the disk. If the outdated copy is
-// in the way and the shard can do without it, that copy is given up for a rebuild.
+// checkRoom stops a transfer short of filling the disk. If the shard can do without
+// this node, it first gives up the copy that was set aside, and then the outdated one.
 func (c *Cluster) checkRoom(id uint64, outdated *replica.Store) error {
 	if free, _, err := c.measureDisk(); err != nil || free >= lastRoomBytes {
 		return nil // watchDisk reports the error.
 	}
-	if outdated.DiskBytes() > lastRoomBytes && c.othersAreAMajority(id) {
+	switch dispensable := c.dispensable(id, outdated.ID()); {
+	case dispensable && c.folder.hasSetAside(id):
+		return c.deleteSetAside(id)
+	case dispensable && outdated.DiskBytes() > lastRoomBytes:
 		c.loseReplica(id, errNoRoom)
-	} else {
+	default:
 		c.logger.Warn("a replica cannot catch up until there is more disk space", "group", groupDirName(id))
 	}
 	return errNoRoom
 }
 
-func (c *Cluster) othersAreAMajority(shard uint64) bool {
-	voters, others := 0, 0
-	for _, r := range c.machine.Roster().Shard(shard).GetReplicas() {
-		if r.Voter {
-			voters++
-		}
-		if r.Voter && r.Node != c.Name() && !c.unresponsive(r.Node) {
-			others++
-		}
-	}
-	return others > voters/2
+func (c *Cluster) dispensable(id uint64, replicaID string) bool {
+	ctx, cancel := context.WithTimeout(c.ctx, progressTimeout)
+	defer cancel()
+	progress, err := progressCall().atLeader(ctx, c, id, &clusterpb.ProgressRequest{Group: id, ReplicaId: replicaID})
+	return err == nil && progress.Dispensable
 }
 
-// makeRoom deletes a copy that was just set aside, if its replacement would not fit beside it.
+// makeRoom deletes a copy that was just set aside, if one of its size would not fit beside it.
 // All copies that are set aside count, since several replicas may be rebuilt at once.
-func (c *Cluster) makeRoom(id uint64, cause error) error {
+func (c *Cluster) makeRoom(id uint64) error {
 	free, limit, err := c.measureDisk()
-	if err != nil || !errors.Is(cause, errNoRoom) && free > limit && free-limit > c.folder.setAsideBytes() {
+	if err != nil || !c.folder.hasSetAside(id) || free > limit && free-limit > c.folder.setAsideBytes() {
 		return nil // watchDisk reports the error.
 	}
+	return c.deleteSetAside(id)
+}
+
+func (c *Cluster) deleteSetAside(id uint64) error {
 	c.logger.Warn("deleting the unusable copy of a replica, to make room for the new one", "group", groupDirName(id))
-	return c.folder.deleteSetAside(id)
+	return os.RemoveAll(c.folder.setAsidePath(id))
 }

@@ -705,7 +705,9 @@ type ProgressResponse struct {
 	// What the leader has applied.
 	Index uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
 	// The replica has the place in the group that it is meant to have.
-	Seated        bool `protobuf:"varint,2,opt,name=seated,proto3" json:"seated,omitempty"`
+	Seated bool `protobuf:"varint,2,opt,name=seated,proto3" json:"seated,omitempty"`
+	// A majority of the group has caught up, not counting the replica.
+	Dispensable   bool `protobuf:"varint,3,opt,name=dispensable,proto3" json:"dispensable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -750,6 +752,13 @@ func (x *ProgressResponse) GetIndex() uint64 {
 func (x *ProgressResponse) GetSeated() bool {
 	if x != nil {
 		return x.Seated
+	}
+	return false
+}
+
+func (x *ProgressResponse) GetDispensable() bool {
+	if x != nil {
+		return x.Dispensable
 	}
 	return false
 }
@@ -937,10 +946,11 @@ const file_proto_clusterpb_control_proto_rawDesc = "" +
 	"\x0fProgressRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\x04R\x05group\x12\x1d\n" +
 	"\n" +
-	"replica_id\x18\x02 \x01(\tR\treplicaId\"@\n" +
+	"replica_id\x18\x02 \x01(\tR\treplicaId\"b\n" +
 	"\x10ProgressResponse\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12\x16\n" +
-	"\x06seated\x18\x02 \x01(\bR\x06seated\"5\n" +
+	"\x06seated\x18\x02 \x01(\bR\x06seated\x12 \n" +
+	"\vdispensable\x18\x03 \x01(\bR\vdispensable\"5\n" +
 	"\vCallRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"\xa4\x01\n" +
