@@ -118,6 +118,9 @@ func TestALongQueueIsBrowsedByPageAndPurgedOnlyWhenConfirmed(t *testing.T) {
 	b.see("p", "21 messages")
 	b.press("\r") // Enter lands on Cancel.
 	b.until(`!document.querySelector("dialog") && document.activeElement.textContent === "Purge"`)
+	b.click("Purge")
+	harness.Equal(t, "the dialog goes without waiting for a frame",
+		await[bool](b, `shown("dialog button")[0].click(); return !document.querySelector("dialog")`), true)
 	harness.Equal(t, "messages after cancelling", client.Inspect("work").Messages, 21)
 	b.click("Purge")
 	b.submit("Purge queue")

@@ -1,6 +1,7 @@
 // Starts the console: the login, then the frame and whichever page the address names.
 
 import { isLoggedIn, logOut } from "./lib/api.js";
+import { dismiss } from "./lib/dialog.js";
 import { h, patch, slot } from "./lib/dom.js";
 import { icon } from "./lib/icons.js";
 import { empty, heading, iconButton, link, notice } from "./lib/parts.js";
@@ -61,7 +62,7 @@ function showPage() {
   const problem = slot();
   const content = h("div.page", { "data-state": "loading" }, page.view);
 
-  document.querySelector("dialog")?.close();
+  document.querySelectorAll("dialog").forEach(dismiss);
   document.title = `${page.title} · Warren`;
   patch(navigation, navigationLinks(section));
   main.replaceChildren(problem, content);

@@ -6,11 +6,17 @@ import { quoted } from "./format.js";
 import { toast } from "./parts.js";
 import { refreshNow } from "./poll.js";
 
+/** The close event comes only with the next frame, and a browser may draw none for a long time. */
+export function dismiss(dialog) {
+  dialog.close();
+  dialog.remove();
+}
+
 /** action(values) makes the change and returns the sentence that reports it. If it throws, the dialog stays open. */
 export function formDialog({ title, text, fields = [], verb, destructive = false, action }) {
   const buttons = [
     // So that a stray Enter destroys nothing.
-    h("button.plain", { type: "button", autofocus: destructive, onclick: () => dialog.close() }, "Cancel"),
+    h("button.plain", { type: "button", autofocus: destructive, onclick: () => dismiss(dialog) }, "Cancel"),
     h(destructive ? "button.primary.danger" : "button.primary", { type: "submit" }, verb),
   ];
   async function submit(values) {
@@ -20,12 +26,12 @@ export function formDialog({ title, text, fields = [], verb, destructive = false
       if (!dialog.open) toast(`${verb} failed: ${error.message}`);
       throw error;
     }
-    dialog.close();
+    dismiss(dialog);
     refreshNow();
   }
   const dialog = h(
     "dialog",
-    { "aria-label": title, role: destructive && "alertdialog", onclose: () => dialog.remove() },
+    { "aria-label": title, role: destructive && "alertdialog", oncancel: () => dismiss(dialog), onclose: () => dialog.remove() },
     h("h2", {}, title),
     text && h("p", {}, text),
     form(fields, buttons, submit),
