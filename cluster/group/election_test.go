@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -73,13 +74,31 @@ func TestALeaderThatStopsIsReplacedThoughItsNodeAnswers(t *testing.T) {
 
 func TestALeaderWithAHungDiskGivesWay(t *testing.T) {
 	t.Parallel()
-	c := formed(t, 3, 3, func(c *testCluster) { c.patience.diskStallLimit = pulseInterval })
+	// The limit holds for the healthy nodes too, so their disks must not be the machine's.
+	c := formed(t, 3, 3, onFakeDisks, func(c *testCluster) { c.patience.diskStallLimit = 2 * time.Second })
 	old := c.awaitLeader(c.nodes...)
 	old.disk.syncs.shut()
 	if _, _, err := old.Propose([]byte("x")).Wait(c.ctx); !errors.Is(err, ErrLeadershipLost) {
 		t.Fatalf("the proposal got %v", err)
 	}
 	c.awaitLeader(without(c.nodes, old)...)
+}
+
+func TestASplitVoteIsSettledWithoutATimeout(t *testing.T) {
+	t.Parallel()
+	c := formed(t, 3, 3)
+	old, rivals := c.nodes[0], c.nodes[1:]
+	term := old.Status().Term
+	for _, n := range rivals {
+		c.network.cut(n, c.nodes...)
+	}
+	for _, n := range rivals {
+		c.must(n.instance.Load().standIf(term, func() bool { return true }))
+		c.await("it stands", func() bool { return n.Status().Term > term })
+	}
+	old.kill()
+	c.network.heal()
+	c.awaitLeader(rivals...)
 }
 
 func TestOneFollowerAloneCausesNoElection(t *testing.T) {
@@ -203,21 +222,6 @@ func TestACandidateHoldsOthersBackUntilTheyRefuseIt(t *testing.T) {
 	if reply, err := peer.Poll(c.ctx, other.route(candidate.id, term+1)); err != nil || reply.Leads || !reply.Orphaned {
 		t.Errorf("a voter that refused it is told %v, %v", reply, err)
 	}
-}
-
-func TestASplitVoteIsRepeated(t *testing.T) {
-	t.Parallel()
-	c := formed(t, 3, 3, func(c *testCluster) { c.patience.suspectAfter = defaultPatience.suspectAfter })
-	old := c.awaitLeader(c.nodes...)
-	survivors, term := without(c.nodes, old), old.Status().Term
-	c.network.cut(survivors[0], survivors[1])
-	old.kill()
-	for _, n := range survivors {
-		c.must(n.instance.Load().standIf(term, func() bool { return true }))
-		c.await("it has voted for itself", func() bool { return n.Status().Term > term })
-	}
-	c.network.heal()
-	c.awaitLeader(survivors...).commit("x")
 }
 
 func TestTheBestReplicaOutOfReachOfAMajorityIsPassedOver(t *testing.T) {

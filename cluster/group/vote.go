@@ -84,6 +84,10 @@ func (s service) Vote(_ context.Context, request *raftpb.VoteRequest) (*raftpb.V
 	if response.Granted {
 		in.g.contact.hear(NodeOf(route.From), route.Term, in.g.now())
 	} else {
+		// The vote may be split. A poll settles that sooner than the candidacy runs out.
+		if term, stands := in.candidacy(); stands && term == route.Term {
+			in.g.contact.lose()
+		}
 		wake(in.doubt)
 	}
 	return &raftpb.VoteReply{Term: response.Term, Granted: response.Granted}, nil
