@@ -98,7 +98,10 @@ func TestASplitVoteIsSettledWithoutATimeout(t *testing.T) {
 	}
 	old.kill()
 	c.network.heal()
-	c.awaitLeader(rivals...)
+	// Standing again takes two terms, the first of which ends the candidacy.
+	if got := c.awaitLeader(rivals...).Status().Term; got != term+3 {
+		t.Errorf("the term went from %d to %d", term, got)
+	}
 }
 
 func TestOneFollowerAloneCausesNoElection(t *testing.T) {

@@ -1,9 +1,11 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/hashicorp/raft"
 	"google.golang.org/grpc/status"
@@ -84,13 +86,18 @@ func (s service) Vote(_ context.Context, request *raftpb.VoteRequest) (*raftpb.V
 	if response.Granted {
 		in.g.contact.hear(NodeOf(route.From), route.Term, in.g.now())
 	} else {
-		// The vote may be split. A poll settles that sooner than the candidacy runs out.
-		if term, stands := in.candidacy(); stands && term == route.Term {
+		// The vote may be split. The better rival polls again, and need not wait for its candidacy to run out.
+		if term, stands := in.candidacy(); stands && term == route.Term && in.outranks(request) {
 			in.g.contact.lose()
 		}
 		wake(in.doubt)
 	}
 	return &raftpb.VoteReply{Term: response.Term, Granted: response.Granted}, nil
+}
+
+func (in *instance) outranks(rival *raftpb.VoteRequest) bool {
+	index, term := in.lastEntry()
+	return cmp.Or(compareLogs(index, term, rival.LastIndex, rival.LastTerm), strings.Compare(rival.Route.From, in.g.id)) > 0
 }
 
 func (in *instance) preVote(request *raftpb.VoteRequest) (*raftpb.VoteReply, error) {
