@@ -163,7 +163,7 @@ func (c *Cluster) open() error {
 	}()
 	members, err := gossip.Start(gossip.Config{
 		Self: c.self, ClusterID: c.ID(), Bind: c.config.GossipBind, Secret: c.config.Secret,
-		Wanted: c.wantedPeers, Changed: c.changed.Notify, Logger: c.logger,
+		Wanted: c.wantedPeers, Unresponsive: c.unresponsive, Changed: c.changed.Notify, Logger: c.logger,
 	})
 	if err != nil {
 		return err

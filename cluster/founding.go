@@ -13,7 +13,7 @@ import (
 
 const (
 	// soleFounderWait is several times as long as the others take to call a founder that has come back.
-	soleFounderWait = 2 * time.Second
+	soleFounderWait = 3 * time.Second
 	// claimLasts outlasts a stall of the nodes that call.
 	claimLasts = 10 * time.Second
 )

@@ -80,11 +80,6 @@ func (c *Cluster) followPeers(ctx context.Context) {
 			}
 		}
 		known = peers
-		for _, node := range peers {
-			if c.transport.Gone(node) {
-				c.gossip.Load().Doubt(c.newestProcess(node).GetGossipAddr())
-			}
-		}
 		err := c.checkNotForeign()
 		if roster := c.currentRoster(); roster != nil {
 			err = c.folder.update(func(identity *clusterpb.Identity) { remember(identity, roster) })

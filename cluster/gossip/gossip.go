@@ -40,6 +40,9 @@ type Config struct {
 	Secret []byte
 	// Wanted lists the HOST:PORT addresses at which members are expected.
 	Wanted func() []string
+	// Unresponsive reports that a node does not answer, and must not block. memberlist
+	// takes many seconds to give a member up, and until then ignores its successor.
+	Unresponsive func(node string) bool
 	// Changed is called when the members change. It must not block.
 	Changed func()
 	Logger  *slog.Logger

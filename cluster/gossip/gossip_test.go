@@ -13,6 +13,9 @@ import (
 	"github.com/warrenmq/warren/proto/clusterpb"
 )
 
+// unresponsive is the name of a node that is always said not to answer.
+const unresponsive = "unresponsive"
+
 // reserve holds a loopback port for TCP and UDP until the returned function is called.
 func reserve(t *testing.T) (netip.AddrPort, func()) {
 	t.Helper()
@@ -41,7 +44,8 @@ func startAt(t *testing.T, addr netip.AddrPort, name, secret string, wanted ...s
 	g, err := Start(Config{
 		Self: &clusterpb.Process{Node: name, Id: rand.Uint64(), StartedUnixNanos: time.Now().UnixNano(), GossipAddr: addr.String()},
 		Bind: addr, Secret: []byte(secret), Wanted: func() []string { return wanted },
-		Changed: func() {}, Logger: slog.New(slog.DiscardHandler),
+		Unresponsive: func(node string) bool { return node == unresponsive },
+		Changed:      func() {}, Logger: slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -88,20 +92,17 @@ func TestRestartedNodeIsSeenAtItsNewAddress(t *testing.T) {
 	await(t, "the second process", func() bool { return seed.sees(moved, "") })
 }
 
-func TestADoubtedAddressIsContactedWhileItsMemberIsThoughtAlive(t *testing.T) {
-	member := start(t, "member", "")
+func TestAnUnresponsiveMembersAddressIsContactedAgain(t *testing.T) {
+	member := start(t, unresponsive, "")
 	addr := member.config.Self.GossipAddr
 	seeker := start(t, "seeker", "", addr)
-	contact := func() (failure string) {
-		<-seeker.contactMissing(t.Context())
+	await(t, "the member", func() bool { return seeker.sees(member, "") })
+	member.Close()
+	await(t, "a failed contact", func() bool {
 		seeker.mu.Lock()
 		defer seeker.mu.Unlock()
-		return seeker.sought[addr].failure
-	}
-	await(t, "the member", func() bool { return contact() == "" && seeker.sees(member, "") })
-	member.Close()
-	seeker.Doubt(addr)
-	await(t, "a failed contact", func() bool { return contact() != "" })
+		return seeker.sought[addr].failure != ""
+	})
 	if !seeker.sees(member, "") {
 		t.Error("the address was left alone until its member had been given up")
 	}

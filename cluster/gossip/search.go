@@ -23,7 +23,6 @@ const (
 type sought struct {
 	addrs   []string // the IP:port pairs that it last resolved to
 	busy    bool
-	doubted bool   // its member is said to be dead, or the last contact failed
 	failure string // logged once, until it changes
 }
 
@@ -55,8 +54,8 @@ func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
 		if g.sought[addr] == nil {
 			g.sought[addr] = &sought{}
 		}
-		if s := g.sought[addr]; !s.busy && (s.doubted || !g.found(s)) {
-			s.busy, s.doubted = true, false
+		if s := g.sought[addr]; !s.busy && !g.found(s) {
+			s.busy = true
 			contacts.Go(func() { g.contact(ctx, addr, s) })
 		}
 	}
@@ -68,21 +67,12 @@ func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
 	return over
 }
 
-// Doubt has an address contacted until something answers there. memberlist
-// takes many seconds to give up a member, and until then ignores its successor.
-func (g *Gossip) Doubt(addr string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, s := range g.sought {
-		s.doubted = s.doubted || slices.Contains(s.addrs, addr)
-	}
-}
-
-// found reports whether the address has a member that is not of another cluster.
+// found reports whether the address has a member that answers and is not of another cluster.
 func (g *Gossip) found(s *sought) bool {
 	return slices.ContainsFunc(s.addrs, func(addr string) bool {
 		member := g.newestAt(addr)
-		return member != nil && (member.ClusterId == "" || g.clusterID == "" || member.ClusterId == g.clusterID)
+		return member != nil && (member.ClusterId == "" || g.clusterID == "" || member.ClusterId == g.clusterID) &&
+			!g.config.Unresponsive(member.Process.Node)
 	})
 }
 
@@ -101,7 +91,7 @@ func (g *Gossip) contact(ctx context.Context, wanted string, s *sought) {
 	failure := describe(err)
 	g.mu.Lock()
 	news := failure != "" && failure != s.failure
-	s.busy, s.doubted, s.failure = false, s.doubted || err != nil, failure
+	s.busy, s.failure = false, failure
 	g.mu.Unlock()
 	if news && ctx.Err() == nil {
 		g.config.Logger.Info("cannot reach a peer yet", "peer", wanted, "cause", failure)
