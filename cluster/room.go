@@ -15,18 +15,20 @@ const lastRoomBytes = minDiskReserve * 3 / 4
 
 var errNoRoom = errors.New("the disk has no room for the leader's copy of this replica")
 
-// checkRoom stops a transfer short of filling the disk. If the shard can do without
-// this node, it first gives up the copy that was set aside, and then the outdated one.
+// checkRoom stops a transfer short of filling the disk. Of the groups that can do without
+// this node, it first gives up the copies that were set aside, and then the outdated one.
 func (c *Cluster) checkRoom(id uint64, outdated *replica.Store) error {
 	if free, _, err := c.measureDisk(); err != nil || free >= lastRoomBytes {
 		return nil // watchDisk reports the error.
 	}
-	switch dispensable := c.dispensable(id, outdated.ID()); {
-	case dispensable && c.folder.hasSetAside(id):
-		return c.deleteSetAside(id)
-	case dispensable && outdated.DiskBytes() > lastRoomBytes:
+	for _, h := range c.replicas.all() {
+		if c.folder.hasSetAside(h.id) && c.dispensable(h.id, h.store.ID()) {
+			return c.deleteSetAside(h.id)
+		}
+	}
+	if outdated.DiskBytes() > lastRoomBytes && c.dispensable(id, outdated.ID()) {
 		c.loseReplica(id, errNoRoom)
-	default:
+	} else {
 		c.logger.Warn("a replica cannot catch up until there is more disk space", "group", groupDirName(id))
 	}
 	return errNoRoom
