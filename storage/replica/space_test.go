@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -54,8 +55,13 @@ func TestAFewOldMessagesPinLittle(t *testing.T) {
 		return p.DiskBytes() < 6*testSegmentBytes
 	})
 	check(errors.Join(checkBodies(p.Store, p.live), restart(p), checkBodies(p.Store, p.live)))
-	if used := bytesOnDisk(p.disk); used > 7*testSegmentBytes || len(filesUnder(p.disk, testDir)) > 30 {
+	if used := bytesOnDisk(p.disk); used > 7*testSegmentBytes {
 		t.Errorf("%d bytes remain in %v", used, filesUnder(p.disk, testDir))
+	}
+	// The live messages fill six packs of the smallest size that is left alone. Unmerged, there would be one for each snapshot.
+	logFiles := slices.DeleteFunc(filesUnder(p.disk, testDir), func(path string) bool { return !strings.HasSuffix(path, ".seg") })
+	if len(logFiles) > 16 {
+		t.Errorf("small packs were not merged: %v", logFiles)
 	}
 	if _, err := p.Read(messageIn(entryAt(11, 1)).Extent, true); !errors.Is(err, storage.ErrFreed) {
 		t.Errorf("a consumed message reads as %v", err)
