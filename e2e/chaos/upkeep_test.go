@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -49,17 +50,21 @@ func lowDisk(r *run) {
 func fullDisk(r *run) {
 	victim := pick(r, r.nodes...)
 	r.disturb(victim)
+	logged := len(victim.Log())
 	r.fill(victim, 0)
-	if !victim.Running() {
-		harness.Equal(r.t, "exit code", victim.WaitExit(), 1)
-		harness.Contains(r.t, victim.Log(), "no space left on device")
-		r.lab.Free(victim)
-		victim.Start()
-		return
-	}
-	victim.Freeze() // It must not fail between the look above and the return of the space.
 	r.lab.Free(victim)
-	victim.Thaw()
+	// A node can be on its way out for a while, so its log decides.
+	var stops bool
+	harness.WaitFor(r.t, "the node to stop or to go on", func() bool {
+		log := victim.Log()[logged:]
+		stops = strings.Contains(log, "stopping at once") || !victim.Running()
+		return stops || strings.LastIndex(log, "there is disk space again") > strings.LastIndex(log, "disk space is low")
+	})
+	if stops {
+		harness.Equal(r.t, "exit code", victim.WaitExit(), 1)
+		harness.Contains(r.t, victim.Log()[logged:], "no space left on device")
+		victim.Start()
+	}
 }
 
 func (r *run) fill(victim *harness.Node, leave uint64) {
