@@ -45,7 +45,7 @@ func (s *shard) applyBatch(index uint64, d *decoder) {
 	if l == nil {
 		return
 	}
-	l.acknowledge(h.EventsAcked)
+	s.acknowledge(l, h.EventsAcked)
 	if h.Count == 0 || h.FirstSeq != l.applied+1 {
 		return
 	}

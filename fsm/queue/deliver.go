@@ -61,6 +61,7 @@ func (s *shard) handOver(c *consumer, m *message, noAck bool, event *Event) {
 	if m.extra != nil {
 		event.Chunks = m.extra.chunks
 	}
+	s.liveBytes += m.size() // until the event leaves the outbox
 	q.counts.Delivered++
 	s.counts.Delivered++
 	if m.returns > 0 {

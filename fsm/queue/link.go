@@ -46,9 +46,17 @@ func stagedBytes(steps []staged) (size int64) {
 	return size
 }
 
-// unfinishedBytes is the size of the link's uploads and stages. They count as
-// live, or nothing would free the log that a snapshot had kept for them.
-func (l *link) unfinishedBytes() (size int64) {
+func eventBytes(events []Event) (size int64) {
+	for i := range events {
+		size += recordSize(events[i].Ref, events[i].Chunks)
+	}
+	return size
+}
+
+// unfinishedBytes is the size of the link's outbox, uploads and stages. They count
+// as live, or nothing would free the log that a snapshot had kept for them.
+func (l *link) unfinishedBytes() int64 {
+	size := eventBytes(l.outbox.items())
 	for _, chunks := range l.uploads {
 		size += recordSize(storage.Extent{}, chunks)
 	}
@@ -137,11 +145,12 @@ func (s *shard) answer(l *link, seq uint64, outcome Event) {
 	s.emit(l, outcome)
 }
 
-func (l *link) acknowledge(through uint64) {
+func (s *shard) acknowledge(l *link, through uint64) {
 	if through <= l.eventsAcked {
 		return
 	}
 	n := min(through-l.eventsAcked, uint64(len(l.outbox.items())))
+	s.liveBytes -= eventBytes(l.outbox.items()[:n])
 	l.outbox.drop(int(n))
 	l.eventsAcked += n
 	l.outcomes.drop(l.outcomesThrough(l.eventsAcked))

@@ -133,6 +133,6 @@ func (m *Machine) unlockAndNotify() {
 	}
 }
 
-// LiveBytes returns the size of the records in queues, dead letters, uploads and stages. A record
-// counts once for each queue that has it.
+// LiveBytes returns the size of the records in queues, dead letters, outboxes, uploads and stages.
+// A record counts once for each place that has it.
 func (m *Machine) LiveBytes() int64 { return m.liveBytes.Load() }

@@ -110,6 +110,8 @@ func TestDelete(t *testing.T) {
 	n.settle(1, Ack, 1)
 	n.Inspect(1, true)
 	n.want("ok 1:a in-use not-empty cancelled(1) ok(1,0) not-found")
+	equal(t, "live bytes while the outbox has the delivery", r.m.LiveBytes(), 1)
+	n.flush()
 	equal(t, "live bytes", r.m.LiveBytes(), 0)
 
 	r.configure(&config{Id: 1})
@@ -175,6 +177,8 @@ func TestDeadLettersStayUntilTransferred(t *testing.T) {
 	equal(t, "targets", r.m.TransferTargets(), nil)
 	equal(t, "idle targets", r.m.IdleTargets(), []uint64{7})
 	equal(t, "drops", r.m.Totals().Dropped, [DropReasons]uint64{DropCycle: 1, DropQueueDeleted: 1})
+	n.events()
+	n.flush()
 	equal(t, "live bytes", r.m.LiveBytes(), 0)
 }
 
