@@ -117,6 +117,15 @@ func TestTheLogIsRetainedForAFollowerWithinALimit(t *testing.T) {
 	eventually(t, "a follower too far behind is given up", func() bool { return must(p.Log().FirstIndex()) > 300 })
 }
 
+func TestAFollowerThatWasGivenUpKeepsNoLogAfterAnothersExport(t *testing.T) {
+	p := must(run([]step{createStore, elect, appendEntries(60, 1000, false), snapshotAndCollect}, -1))
+	defer p.stop()
+	check(must(p.Export(60)).Close())
+	p.Retain(1)
+	check(errors.Join(appendEntries(60, 1000, false)(p), takeSnapshot(p)))
+	eventually(t, "the log after the export is freed", func() bool { return must(p.Log().FirstIndex()) > 61 })
+}
+
 func TestAnExportOutlivesLaterSnapshots(t *testing.T) {
 	p := must(run([]step{createStore, elect, appendEntries(60, 2, false), snapshotAndCollect}, -1))
 	defer p.stop()

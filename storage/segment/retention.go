@@ -85,9 +85,6 @@ func (l *Log) keepFrom() uint64 {
 		}
 	}
 	for _, wish := range r.wishes {
-		if wish+1 < l.first {
-			wish = r.exported // The follower may have its snapshot and not yet have said so.
-		}
 		keep(wish, l.limits.retained)
 	}
 	if r.exports > 0 {
