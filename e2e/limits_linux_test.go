@@ -16,8 +16,9 @@ import (
 const (
 	capBytes       = 512 << 20
 	largestMessage = 16 << 20
-	// spareBytes allows for the pages of the program that have been run, and for the runtime's own tables.
-	spareBytes = 32 << 20
+	// spareBytes allows for the 32 MiB of garbage that a node thinks not worth a collection,
+	// and for the pages of the program that have been run.
+	spareBytes = 48 << 20
 	// spareFiles and spareGoroutines allow for the log's growth and for timers that happen to run.
 	spareFiles      = 8
 	spareGoroutines = 4
