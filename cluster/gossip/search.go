@@ -54,7 +54,7 @@ func (g *Gossip) contactMissing(ctx context.Context) <-chan struct{} {
 		if g.sought[addr] == nil {
 			g.sought[addr] = &sought{}
 		}
-		if s := g.sought[addr]; !s.busy && !g.found(s) {
+		if s := g.sought[addr]; !s.busy && (s.failure != "" || !g.found(s)) {
 			s.busy = true
 			contacts.Go(func() { g.contact(ctx, addr, s) })
 		}
