@@ -23,12 +23,13 @@ import (
 
 // The names in a data folder.
 const (
-	lockFile     = "lock"
-	identityFile = "node.id"
-	metadataDir  = "metadata"
-	shardPrefix  = "shard-"
-	setAsideDir  = "set-aside"
-	trashDir     = "trash"
+	lockFile      = "lock"
+	identityFile  = "node.id"
+	metadataDir   = "metadata"
+	shardPrefix   = "shard-"
+	setAsideDir   = "set-aside"
+	lastCopiesDir = "last-copies"
+	trashDir      = "trash"
 )
 
 const identityKind envelope.Kind = "NODE"
@@ -157,8 +158,10 @@ func groupDirName(group uint64) string {
 func (f *folder) groupDir(group uint64) string { return filepath.Join(f.dir, groupDirName(group)) }
 
 // groups lists the groups that the folder holds a replica of.
-func (f *folder) groups() (groups []uint64, err error) {
-	entries, err := os.ReadDir(f.dir)
+func (f *folder) groups() ([]uint64, error) { return groupsIn(f.dir) }
+
+func groupsIn(dir string) (groups []uint64, err error) {
+	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		// A name that is no shard's parses as 0, and must then be the metadata's.
 		group, _ := strconv.ParseUint(strings.TrimPrefix(entry.Name(), shardPrefix), 10, 64)
@@ -167,39 +170,6 @@ func (f *folder) groups() (groups []uint64, err error) {
 		}
 	}
 	return groups, err
-}
-
-// setAside moves a replica, if there is one, out of use. It replaces the copy
-// that was set aside before, so that they cannot fill the disk.
-func (f *folder) setAside(group uint64) error {
-	if _, err := os.Stat(f.groupDir(group)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	target := f.setAsidePath(group)
-	if err := errors.Join(os.RemoveAll(target), os.MkdirAll(filepath.Dir(target), 0o700)); err != nil {
-		return err
-	}
-	return rename(f.groupDir(group), target)
-}
-
-func (f *folder) setAsidePath(group uint64) string {
-	return filepath.Join(f.dir, setAsideDir, groupDirName(group))
-}
-
-func (f *folder) hasSetAside(group uint64) bool {
-	_, err := os.Stat(f.setAsidePath(group))
-	return err == nil
-}
-
-// setAsideBytes leaves out what it cannot read.
-func (f *folder) setAsideBytes() (total uint64) {
-	_ = filepath.Walk(filepath.Join(f.dir, setAsideDir), func(_ string, info fs.FileInfo, err error) error {
-		if err == nil {
-			total += uint64(info.Size())
-		}
-		return nil
-	})
-	return total
 }
 
 // discard deletes a replica, if there is one. A crash leaves all of it or none in its place.

@@ -217,7 +217,9 @@ func (r *Recovery) rewriteFolder(node, clusterID string, keeper map[uint64]strin
 	f := r.folders[node]
 	groups, err := f.groups()
 	for _, id := range groups {
-		if keeper[id] != node {
+		if keeper[id] == "" {
+			err = errors.Join(err, f.keepLastCopy(id))
+		} else if keeper[id] != node {
 			err = errors.Join(err, f.setAside(id))
 		}
 	}

@@ -174,7 +174,7 @@ func (c *Cluster) dropUnassigned(roster *meta.Roster) error {
 		}
 		drop := c.folder.discard
 		if roster.Shard(id) == nil { // Nothing says that there is another copy.
-			drop = c.folder.setAside
+			drop = c.folder.keepLastCopy
 		}
 		if err := errors.Join(c.closeReplica(id), drop(id)); err != nil {
 			return err

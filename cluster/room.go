@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/warrenmq/warren/proto/clusterpb"
 	"github.com/warrenmq/warren/storage/replica"
@@ -21,12 +22,12 @@ func (c *Cluster) checkRoom(id uint64, outdated *replica.Store) error {
 	if free, _, err := c.measureDisk(); err != nil || free >= lastRoomBytes {
 		return nil // watchDisk reports the error.
 	}
-	for _, h := range c.replicas.all() {
-		if c.folder.hasSetAside(h.id) && c.dispensable(h.id, h.store.ID()) {
-			return c.deleteSetAside(h.id)
+	for _, aside := range c.folder.setAsideGroups() {
+		if c.dispensable(aside) {
+			return c.deleteSetAside(aside)
 		}
 	}
-	if outdated.DiskBytes() > lastRoomBytes && c.dispensable(id, outdated.ID()) {
+	if outdated.DiskBytes() > lastRoomBytes && c.dispensable(id) {
 		c.loseReplica(id, errNoRoom)
 	} else {
 		c.logger.Warn("a replica cannot catch up until there is more disk space", "group", groupDirName(id))
@@ -34,10 +35,14 @@ func (c *Cluster) checkRoom(id uint64, outdated *replica.Store) error {
 	return errNoRoom
 }
 
-func (c *Cluster) dispensable(id uint64, replicaID string) bool {
+func (c *Cluster) dispensable(id uint64) bool {
+	request := &clusterpb.ProgressRequest{Group: id}
+	if h := c.replicas.get(id); h != nil {
+		request.ReplicaId = h.store.ID()
+	}
 	ctx, cancel := context.WithTimeout(c.ctx, progressTimeout)
 	defer cancel()
-	progress, err := progressCall().atLeader(ctx, c, id, &clusterpb.ProgressRequest{Group: id, ReplicaId: replicaID})
+	progress, err := progressCall().atLeader(ctx, c, id, request)
 	return err == nil && progress.Dispensable
 }
 
@@ -45,7 +50,7 @@ func (c *Cluster) dispensable(id uint64, replicaID string) bool {
 // All copies that are set aside count, since several replicas may be rebuilt at once.
 func (c *Cluster) makeRoom(id uint64) error {
 	free, limit, err := c.measureDisk()
-	if err != nil || !c.folder.hasSetAside(id) || free > limit && free-limit > c.folder.setAsideBytes() {
+	if err != nil || !slices.Contains(c.folder.setAsideGroups(), id) || free > limit && free-limit > c.folder.setAsideBytes() {
 		return nil // watchDisk reports the error.
 	}
 	return c.deleteSetAside(id)

@@ -132,6 +132,9 @@ func TestWithoutAHealthyCopyTheNodeStopsAndNamesTheFile(t *testing.T) {
 	client := harness.Connect(t, n.URL())
 	client.Put(queue, "new")
 	client.Drain(queue, "new")
+	kept, err := filepath.Glob(filepath.Join(n.DataDir, "last-copies", "shard-*", "log-*", filepath.Base(damaged)))
+	harness.Check(t, err)
+	harness.Equal(t, "copies of the damaged file that no rebuild will delete", len(kept), 1)
 }
 
 func TestShardWithoutAMajorityFailsOnlyItself(t *testing.T) {
