@@ -104,6 +104,7 @@ func (h handshaker) ServerHandshake(socket net.Conn) (net.Conn, credentials.Auth
 }
 
 func (h handshaker) greet(socket net.Conn) error {
+	stopPacing(socket)
 	const versionAt, securedAt = len(greetingMagic), len(greetingMagic) + 1
 	greeting := append([]byte(greetingMagic), protocolVersion, 0)
 	if h.secured {
